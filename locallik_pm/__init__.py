@@ -1,0 +1,1 @@
+"""Conditional distributions by local likelihood."""

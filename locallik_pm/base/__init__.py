@@ -1,0 +1,1 @@
+"""Statuses, messages, options and compiled scalar functions."""

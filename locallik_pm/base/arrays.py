@@ -1,0 +1,23 @@
+"""Array types, and the limits on how large a job may be."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+type Floats = NDArray[np.float64]
+type Ints = NDArray[np.int64]
+type Mask = NDArray[np.bool_]
+
+MAX_COEFFICIENTS = 500
+MAX_RESULT_SIZE = 500_000_000
+
+
+def check_size(what: str, **lengths: int) -> None:
+    """Refuse a result with more numbers than the limit, before it is allocated."""
+    if math.prod(map(int, lengths.values())) > MAX_RESULT_SIZE:
+        shape = " × ".join(f"{length:,} {name}" for name, length in lengths.items())
+        raise ValueError(
+            f"{what} would hold {shape}, over the limit of {MAX_RESULT_SIZE:,} numbers; "
+            "ask for fewer, or work through them in parts"
+        )

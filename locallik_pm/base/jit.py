@@ -1,0 +1,97 @@
+"""Numba decorators, and calls to a C function by its address."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numba
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from locallik_pm.base.arrays import Floats
+
+# A row function works on one buffer: a slot of STRIDE numbers for each input, then each output.
+# CHUNK rows stay in the first-level cache, and the padding keeps slots off the same cache lines.
+CHUNK, STRIDE = 256, 264
+ROW_SIGNATURE = types.void(types.int64, types.CPointer(types.float64))
+
+# Neither set assumes finite numbers: NaN and infinity tell the line search to step back.
+EXACT = {"contract"}
+REORDERED = {"contract", "reassoc", "nsz"}
+
+
+def _compiler(**options: Any) -> Callable[[Callable[..., Any]], Any]:
+    def compile_lazily(function: Callable[..., Any]) -> Any:
+        common = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, **options}
+        try:
+            return numba.njit(cache=True, **common)(function)
+        except RuntimeError:  # Numba found no folder that it can write to.
+            return numba.njit(**common)(function)
+
+    return compile_lazily
+
+
+compiled = _compiler(fastmath=EXACT)
+# These allocate nothing. Without reference counts, a slice costs no atomic operation.
+inner = _compiler(fastmath=EXACT, _nrt=False)
+summing = _compiler(fastmath=REORDERED, _nrt=False)
+inlined = _compiler(fastmath=EXACT, _nrt=False, forceinline=True)
+
+
+@intrinsic
+def call_rows(context: Any, address: Any, size: Any, buffer: Any) -> Any:
+    """Call the row function at `address` on the first `size` rows of `buffer`.
+
+    An integer has the same type for every family, so the caller compiles once.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = context.make_array(signature.args[2])(context, builder, arguments[2]).data
+        kind = ir.FunctionType(ir.VoidType(), [ir.IntType(64), data.type])
+        builder.call(builder.inttoptr(arguments[0], kind.as_pointer()), [arguments[1], data])
+        return context.get_dummy_value()
+
+    return types.void(types.int64, types.int64, buffer), generate
+
+
+@intrinsic(prefer_literal=True)
+def address_of(context: Any, symbol: Any) -> Any:
+    """Return the address of a row function that was registered under a name.
+
+    The name is resolved when the code is loaded, so the caller can be cached on disk.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        kind = ir.FunctionType(ir.VoidType(), [])
+        function = cgutils.get_or_insert_function(builder.module, kind, symbol.literal_value)
+        return builder.ptrtoint(function, ir.IntType(64))
+
+    return types.int64(symbol), generate
+
+
+@intrinsic
+def polynomial(context: Any, series: Any, x: Any) -> Any:
+    """Evaluate the polynomial whose coefficients are the tuple `series`, constant first.
+
+    Estrin's scheme is written out in full: a loop would keep the caller's from vectorising.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        terms, power = cgutils.unpack_tuple(builder, arguments[0]), arguments[1]
+        while len(terms) > 1:
+            products = [builder.fmul(term, power, flags=[*EXACT]) for term in terms[1::2]]
+            sums = [builder.fadd(*pair, flags=[*EXACT]) for pair in zip(terms[::2], products)]  # noqa: B905
+            terms, power = sums + terms[2 * len(sums) :], builder.fmul(power, power)
+        return terms[0]
+
+    return types.float64(series, types.float64), generate
+
+
+@summing
+def dot(a: Floats, b: Floats, size: int) -> float:
+    """Return the inner product of the first `size` entries."""
+    total = 0.0
+    for i in range(size):
+        total += a[i] * b[i]
+    return total

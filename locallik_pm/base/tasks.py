@@ -1,0 +1,75 @@
+"""Running independent tasks on threads or Dask workers, with progress on long runs."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import Context
+from functools import partial
+
+from locallik_pm.base.settings import options, settings
+
+QUIET_SECONDS = 3.0
+
+
+def with_progress[T](items: Iterable[T], total: int | None, label: str) -> Iterator[T]:
+    """Yield the items, and show a bar once they have taken a few seconds."""
+    items, start, done = iter(items), time.monotonic(), 0
+    shown = settings().progress
+    for item in items:
+        yield item
+        done += 1
+        if shown and done != total and time.monotonic() - start > QUIET_SECONDS:
+            from rich.console import Console
+            from rich.progress import track
+
+            console = Console(stderr=True)
+            hidden = not (console.is_terminal or console.is_jupyter)
+            yield from track(
+                items, label, total, done, console=console, transient=True, disable=hidden
+            )
+
+
+def on_threads[T](
+    task: Callable[[T], object], items: Sequence[T], label: str, stop: Callable[[], None]
+) -> None:
+    """Run tasks that release the GIL. On Ctrl-C, `stop` tells those under way to end."""
+    # The caller waits in Python, where it can be interrupted, even with a single worker.
+    with ThreadPoolExecutor(settings().threads) as pool:
+        try:
+            for _ in with_progress(pool.map(task, items), len(items), label):
+                pass
+        except BaseException:
+            stop()
+            pool.shutdown(cancel_futures=True)
+            raise
+
+
+def on_workers[S, T, R](
+    task: Callable[[S, T], R], common: S, items: Sequence[T], label: str
+) -> list[R]:
+    """Return ``task(common, item)`` for each item, from the Dask client if one is set."""
+    client = settings().client
+    if client is None:
+        return list(with_progress(map(partial(task, common), items), len(items), label))
+    [sent] = client.scatter([_Parcel(common)], hash=False)
+    futures = [client.submit(_alone, task, sent, _Parcel(item), pure=False) for item in items]
+    try:
+        return [future.result() for future in with_progress(futures, len(items), label)]
+    finally:
+        client.cancel(futures)
+
+
+class _Parcel[T]:
+    """Keeps Dask from looking inside tuples and lists for tasks."""
+
+    def __init__(self, content: T) -> None:
+        self.content = content
+
+
+def _alone[S, T, R](task: Callable[[S, T], R], common: _Parcel[S], item: _Parcel[T]) -> R:
+    def run() -> R:
+        with options(threads=1, progress=False):
+            return task(common.content, item.content)
+
+    # A fresh context holds no client, so the task does not send work on.
+    return Context().run(run)

@@ -1,0 +1,1 @@
+"""The compiled solver that finds the maximum at every target."""

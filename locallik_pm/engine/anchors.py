@@ -1,0 +1,84 @@
+"""Finding out, numerically, whether a problem's rows can be compressed into blocks."""
+
+import numpy as np
+
+from locallik_pm.base.arrays import Floats, Ints
+from locallik_pm.engine.blocks import NO_BLOCKS, Blocks, build_blocks, features
+from locallik_pm.engine.start import starting_point
+from locallik_pm.engine.state import Model
+from locallik_pm.problem import Problem
+
+MAX_ANCHORS, SAMPLE, PROBES = 12, 200, 16
+NODES = (16, 12)  # In the tree that fits, and in the tree that checks.
+
+
+def compress(problem: Problem, model: Model, products: bool) -> tuple[Blocks, Blocks]:
+    """Return two trees that share neither nodes nor probes, so that each tests the other.
+
+    With `products` they also hold products of scores, as a sandwich needs.
+    """
+    key = ("blocks", products, tuple(problem.fixed.items()))
+    cache = problem.observations.cache
+    if key not in cache:
+        if problem.fixed:  # A search tries many values; keep memory to one of them.
+            for stale in [k for k in cache if k[:2] == key[:2]]:
+                cache.pop(stale, None)
+        cache[key] = _build(problem, model, products)
+    return cache.get(key) or _build(problem, model, products)
+
+
+def _build(problem: Problem, model: Model, products: bool) -> tuple[Blocks, Blocks]:
+    table = model.table
+    local = np.flatnonzero(np.array(problem.degrees) >= 0)
+    factors = [(1 + j, -1) for j in local]
+    factors += [(1 + j, 1 + k) for j in local for k in local if products and k <= j]
+    pairs = np.array(factors, np.int64)
+    eta, unit = starting_point(problem)
+    probes = np.tile(eta, (PROBES, 1))
+    room = np.minimum(unit, abs(eta) / 2) if model.constrained else unit
+    probes[:, local] += room[local] * np.random.default_rng(0).uniform(-1, 1, (PROBES, local.size))
+
+    rows = np.linspace(0, table.shape[1] - 1, SAMPLE).astype(int)
+    rows = np.r_[rows, table[:20].argmin(axis=1), table[:20].argmax(axis=1)]
+    sample = table.take(rows, axis=1)
+    values = features(model, sample, probes, pairs)
+    chosen = _independent_rows(values)
+    if chosen is None:
+        return NO_BLOCKS, NO_BLOCKS
+    anchors = sample.take(chosen, axis=1)
+    trees = []
+    for count, candidates in zip(NODES, (probes, probes[::-1].copy()), strict=True):
+        used, mixing = _fewest_probes(features(model, anchors, candidates, pairs), len(pairs))
+        trees.append(build_blocks(problem.space, model, anchors, candidates[:used], pairs, mixing, count))
+    return trees[0], trees[1]
+
+
+def _row_sizes(values: Floats) -> Floats:
+    return np.maximum(abs(values).max(axis=1, keepdims=True), 1e-300)
+
+
+def _independent_rows(values: Floats) -> Ints | None:
+    """Return a few rows of which all the others are mixtures, if there are such."""
+    if not np.isfinite(values).all():
+        return None
+    rest, chosen = values / _row_sizes(values), []
+    for _ in range(MAX_ANCHORS + 1):
+        lengths = np.einsum("fr,fr->r", rest, rest)
+        if lengths.max() < 1e-24:
+            return np.array(chosen)
+        chosen.append(lengths.argmax())
+        direction = rest[:, chosen[-1]] / np.sqrt(lengths.max())
+        rest = rest - np.outer(direction, direction @ rest)
+    return None
+
+
+def _fewest_probes(values: Floats, per_probe: int) -> tuple[int, Floats]:
+    """Return how many probes tell the anchors apart, and the map from features to shares."""
+    sizes = _row_sizes(values)
+    scaled, anchors = values / sizes, values.shape[1]
+    best = np.linalg.svd(scaled, compute_uv=False)[-1]
+    for used in range(1, PROBES + 1):
+        count = 1 + used * per_probe
+        if count >= anchors and np.linalg.svd(scaled[:count], compute_uv=False)[-1] > 0.01 * best:
+            break
+    return used, np.ascontiguousarray(np.linalg.pinv(scaled[:count], rtol=0) / sizes[:count].T)

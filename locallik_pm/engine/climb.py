@@ -1,0 +1,105 @@
+"""The ways into the Newton loop: from a neighbour's fit, or from scratch."""
+
+import numpy as np
+
+from locallik_pm.base.arrays import Floats
+from locallik_pm.base.jit import inner
+from locallik_pm.base.status import INVALID, NOT_CONVERGED, OK, RANK_DEFICIENT, UNBOUNDED
+from locallik_pm.engine.linear import from_working, orthogonalise, set_identity, to_working
+from locallik_pm.engine.newton import find_step, maximise
+from locallik_pm.engine.state import Model, Penalty, Work
+from locallik_pm.engine.sums import add_multiple, copy, evaluate
+
+MAX_STEPS, WARM_STEPS, LAST_STAGE = 300, 12, 3
+
+
+@inner
+def _begin(penalty: Penalty, work: Work, start: Floats) -> None:
+    for c in range(start.size):
+        inside = penalty.lower[c] < start[c] < penalty.upper[c]
+        work.here.coef[c] = start[c] if inside else penalty.home[c]
+    to_working(work.triangle, work.here.coef)
+    work.free[:] = True
+
+
+@inner
+def from_neighbor(
+    model: Model, penalty: Penalty, work: Work, rows: int, total: float, start: Floats
+) -> bool:
+    """Try a few steps from a nearby fit. Anything doubtful is left to `from_scratch`."""
+    set_identity(work.triangle)
+    _begin(penalty, work, start)
+    if maximise(model, penalty, work, rows, total, WARM_STEPS, False) != OK:
+        return False
+    for c in range(start.size):
+        if work.factor[c, c] ** 2 < 1e-7 * work.here.curvature[c, c]:
+            return False
+    return True
+
+
+@inner
+def from_scratch(model: Model, penalty: Penalty, work: Work, rows: int, total: float) -> int:
+    """Fit a constant location, then its polynomial, then the other parameters likewise."""
+    if not orthogonalise(model, penalty, work, rows, total):
+        return RANK_DEFICIENT
+    _begin(penalty, work, model.start)
+    for stage in range(LAST_STAGE):
+        entering, waiting = False, False
+        for c in range(work.free.size):
+            work.free[c] = model.stage[c] <= stage
+            entering |= model.stage[c] == stage
+            waiting |= model.stage[c] > stage
+        if entering and waiting:
+            maximise(model, penalty, work, rows, total, 100, True)
+    work.free[:] = True
+    status = maximise(model, penalty, work, rows, total, MAX_STEPS, False)
+    if model.constrained and status != OK:
+        eased = _ease_in(model, penalty, work, rows, total)
+        status = OK if eased else (status if status == UNBOUNDED else INVALID)
+    return status
+
+
+@inner
+def _ease_in(model: Model, penalty: Penalty, work: Work, rows: int, total: float) -> bool:
+    """Approach the edge of the valid set, which rows of negligible weight hold, from inside.
+
+    Their weights are raised to a floor that falls to 1e-10, as in a barrier method.
+    """
+    weight, own = work.window.weight, work.window.spare
+    copy(weight, own, rows)
+    _begin(penalty, work, model.start)
+    floor, status = 1e-2 * total / rows, OK
+    for level in range(9):
+        for i in range(rows):
+            weight[i] = max(own[i], floor)
+        status = maximise(model, penalty, work, rows, total, 100, False)
+        if status != OK and level == 0:
+            break
+        floor *= 0.1
+    copy(own, weight, rows)
+    return status == OK
+
+
+@inner
+def at_given(
+    model: Model, penalty: Penalty, work: Work, rows: int, total: float, given: Floats, step: bool
+) -> int:
+    """Evaluate the window at given coefficients, and take one Newton step if asked."""
+    if not orthogonalise(model, penalty, work, rows, total):
+        return RANK_DEFICIENT
+    _begin(penalty, work, given)
+    if not evaluate(model, penalty, work, rows, work.here) < np.inf:
+        return INVALID
+    work.moving[:] = True
+    if not find_step(model, work, total, 1e-13):
+        return NOT_CONVERGED
+    if step:
+        add_multiple(1.0, work.step, work.here.coef, given.size)
+    return OK
+
+
+@inner
+def read_coefficients(work: Work, into: Floats) -> None:
+    """Copy out the coefficients of the monomials."""
+    copy(work.here.coef, into, into.size)
+    from_working(work.triangle, into)

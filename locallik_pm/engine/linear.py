@@ -1,0 +1,96 @@
+"""The small linear algebra of a window, without allocation."""
+
+import math
+
+from locallik_pm.base.arrays import Floats, Mask
+from locallik_pm.base.jit import dot, inner
+from locallik_pm.engine.state import Model, Penalty, Work
+from locallik_pm.engine.sums import add_multiple, multiply
+
+RANK_TOLERANCE = 1e-7  # The share of a column that must lie outside the span of those before.
+
+
+@inner
+def cholesky(factor: Floats, moving: Mask, tolerance: float) -> bool:
+    """Factor the moving part of a matrix in place. Fail if a pivot's share is below tolerance."""
+    for a in range(moving.size):
+        for b in range(a + 1):
+            if not (moving[a] and moving[b]):
+                factor[a, b] = 1.0 if a == b else 0.0
+                continue
+            rest = factor[a, b]
+            for k in range(b):
+                rest -= factor[a, k] * factor[b, k]
+            if a > b:
+                factor[a, b] = rest / factor[b, b]
+            elif rest > 0.0 and rest > tolerance * factor[a, a]:
+                factor[a, a] = math.sqrt(rest)
+            else:
+                return False
+    return True
+
+
+@inner
+def solve_factored(factor: Floats, vector: Floats) -> None:
+    """Multiply a vector in place by the inverse of the matrix that was factored."""
+    for a in range(vector.size):
+        for b in range(a):
+            vector[a] -= factor[a, b] * vector[b]
+        vector[a] /= factor[a, a]
+    for a in range(vector.size - 1, -1, -1):
+        vector[a] /= factor[a, a]
+        for b in range(a):
+            vector[b] -= factor[a, b] * vector[a]
+
+
+@inner
+def set_identity(matrix: Floats) -> None:
+    """Overwrite a square matrix."""
+    matrix[:] = 0.0
+    for a in range(len(matrix)):
+        matrix[a, a] = 1.0
+
+
+@inner
+def orthogonalise(model: Model, penalty: Penalty, work: Work, rows: int, total: float) -> bool:
+    """Make each predictor's columns orthogonal under the weights. Fail if they are dependent.
+
+    Columns with a prior stay as they are: it is stated on them, and it identifies them.
+    """
+    weight, weighted, triangle = work.window.weight, work.window.spare, work.triangle
+    starts = model.basis.starts
+    set_identity(triangle)
+    for c in range(len(triangle)):
+        if penalty.present[c]:
+            continue
+        column = work.design[c]
+        multiply(weight, column, weighted, rows)
+        left, removed = dot(weighted, column, rows) / total, 0.0
+        for before in range(starts[model.basis.owner[c]], c):
+            removed += (triangle[before, c] * model.norm[before]) ** 2
+        if not left > RANK_TOLERANCE**2 * (left + removed):
+            return False
+        triangle[c, c] = math.sqrt(left) / model.norm[c]
+        shrink = 1.0 / triangle[c, c]
+        for i in range(rows):
+            column[i] *= shrink
+        for later in range(c + 1, starts[model.basis.owner[c] + 1]):
+            overlap = dot(weighted, work.design[later], rows) * shrink
+            triangle[c, later] = overlap / (total * model.norm[c] ** 2)
+            add_multiple(-triangle[c, later], column, work.design[later], rows)
+    return True
+
+
+@inner
+def to_working(triangle: Floats, coef: Floats) -> None:
+    """Turn coefficients of the given design into those of the working one, in place."""
+    for a in range(coef.size):
+        coef[a] = dot(triangle[a, a:], coef[a:], coef.size - a)
+
+
+@inner
+def from_working(triangle: Floats, coef: Floats) -> None:
+    """Invert `to_working`."""
+    for a in range(coef.size - 1, -1, -1):
+        later = dot(triangle[a, a + 1 :], coef[a + 1 :], coef.size - a - 1)
+        coef[a] = (coef[a] - later) / triangle[a, a]

@@ -1,0 +1,140 @@
+"""The one Newton loop: damped steps, a line search, bounds, and a verdict."""
+
+import numpy as np
+
+from locallik_pm.base.jit import dot, inner
+from locallik_pm.base.status import INVALID, NOT_CONVERGED, OK, UNBOUNDED
+from locallik_pm.engine.linear import cholesky, solve_factored
+from locallik_pm.engine.state import Model, Penalty, Work
+from locallik_pm.engine.sums import copy, evaluate, greatest_loss
+
+# The last step is still taken, so the error that remains is about the square of these.
+STEP_TOLERANCE, GAIN_TOLERANCE = 1e-5, 1e-7
+LONGEST_STEP = 4.0
+# A scale has collapsed when it is 1e-12 of its natural size, and so the curvature this large.
+COLLAPSED, COLLAPSING = 1e24, 1e12
+NUDGE = 1e-12
+
+
+@inner
+def _side(penalty: Penalty, c: int, coef: float) -> tuple[float, float]:
+    """Return the range around a coefficient in which its prior is smooth."""
+    low, high, kink = penalty.lower[c], penalty.upper[c], penalty.kink[c]
+    low, high = (kink, high) if coef >= kink else ((low, kink) if coef < kink else (low, high))
+    return (
+        low + NUDGE * (1.0 + abs(low)) if low > -np.inf else low,
+        high - NUDGE * (1.0 + abs(high)) if high < np.inf else high,
+    )
+
+
+@inner
+def _choose_moving(penalty: Penalty, work: Work) -> None:
+    """Hold the coefficients that press on a bound, or on a kink that they cannot cross."""
+    coef, gradient = work.here.coef, work.here.gradient
+    for c in range(coef.size):
+        work.moving[c] = work.free[c]
+        if not (penalty.present[c] and work.free[c]):
+            continue
+        low, high = _side(penalty, c, coef[c])
+        down, kink = gradient[c] < 0.0, penalty.kink[c]
+        if coef[c] <= low if down else coef[c] >= high:
+            at_kink = coef[c] >= kink if down else coef[c] < kink
+            if at_kink and abs(gradient[c]) > penalty.jump[c]:
+                coef[c] = kink + (-NUDGE if down else NUDGE) * (1.0 + abs(kink))
+                gradient[c] += penalty.jump[c] if down else -penalty.jump[c]
+            else:
+                work.moving[c] = False
+
+
+@inner
+def find_step(model: Model, work: Work, total: float, pivot: float) -> bool:
+    """Solve for the Newton step. Return False if it had to be damped to point uphill."""
+    curvature, owner, count = work.here.curvature, model.basis.owner, work.step.size
+    attempt, damping = 0, 0.0
+    # Try it as it is, then with the predictors uncoupled, then with ever more on the diagonal.
+    for attempt in range(40):
+        for a in range(count):
+            for b in range(a + 1):
+                work.factor[a, b] = 0.0 if attempt and owner[a] != owner[b] else curvature[a, b]
+            work.factor[a, a] += damping * (abs(curvature[a, a]) + 1e-14 * total / model.unit[a] ** 2)
+        if cholesky(work.factor, work.moving, pivot):
+            break
+        damping = 0.0 if attempt == 0 else max(1e-9, damping * (100.0 if damping < 0.01 else 4.0))
+    for c in range(count):
+        work.step[c] = work.here.gradient[c] if work.moving[c] else 0.0
+    solve_factored(work.factor, work.step)
+    return attempt == 0
+
+
+@inner
+def _move(penalty: Penalty, work: Work, length: float) -> None:
+    for c in range(work.step.size):
+        work.trial.coef[c] = work.here.coef[c] + length * work.step[c]
+        if penalty.present[c] and work.moving[c]:
+            low, high = _side(penalty, c, work.here.coef[c])
+            work.trial.coef[c] = min(max(work.trial.coef[c], low), high)
+
+
+@inner
+def maximise(
+    model: Model, penalty: Penalty, work: Work, rows: int, total: float, steps: int, rough: bool
+) -> int:
+    """Climb from ``work.here`` over the free coefficients, and return a status.
+
+    `total` is the sum of the weights. A `rough` climb stops near the top: it is only a start.
+    """
+    here, trial, step, count = work.here, work.trial, work.step, work.step.size
+    value = evaluate(model, penalty, work, rows, here)
+    if np.isnan(value):
+        return INVALID
+    previous, sharpness, drifting, blocked = np.inf, 0.0, False, False
+    for _ in range(steps):
+        _choose_moving(penalty, work)
+        concave = find_step(model, work, total, 1e-13)
+        gain = dot(here.gradient, step, count)
+        stride, length, sharpness, unruled = 0.0, 1.0, 0.0, False
+        for c in range(count):
+            size = model.unit[c] + abs(here.coef[c])
+            stride = max(stride, abs(step[c]) / size)
+            sharpness = max(sharpness, here.curvature[c, c] * size * size / total)
+            unruled |= not penalty.present[c] and abs(step[c]) > 1e-3 * size
+            if model.capped[c]:
+                length = min(length, max(LONGEST_STEP * model.unit[c], size) / abs(step[c]))
+        if sharpness > COLLAPSED:
+            return UNBOUNDED
+        if not gain >= 0.0:
+            break
+        if rough and gain < 0.02:
+            return OK
+        at_rounding = 0.25 * previous < gain < 1e-4
+        if concave and stride < STEP_TOLERANCE and (gain < GAIN_TOLERANCE or at_rounding):
+            _move(penalty, work, 1.0)
+            copy(trial.coef, here.coef, count)
+            return OK
+        # A long step that gains nothing, and costs no row anything, leads off to infinity.
+        drifting = unruled if gain < 1e-6 and (concave or unruled) else drifting and gain < 1e-6
+        if unruled and gain < 1e-10 and greatest_loss(model, work, rows) < 1e-7:
+            return UNBOUNDED
+
+        previous, accepted, blocked = gain, False, False
+        for _ in range(60):
+            _move(penalty, work, length)
+            reached = evaluate(model, penalty, work, rows, trial)
+            rise = reached - value
+            # Where rounding hides the rise, the slope still shows whether the step overshot.
+            hidden = abs(rise) < 1e-7 + 1e-11 * abs(value)
+            if rise > 1e-4 * length * gain or (hidden and dot(trial.gradient, step, count) > -0.9 * gain):
+                accepted = True
+                break
+            blocked |= np.isnan(reached)
+            length *= 0.5
+        if not accepted or (blocked and length * stride < 1e-14):
+            break
+        value = reached
+        copy(trial.coef, here.coef, count)
+        copy(trial.gradient, here.gradient, count)
+        for c in range(count):
+            copy(trial.curvature[c], here.curvature[c], c + 1)
+    if blocked and model.constrained:
+        return INVALID
+    return UNBOUNDED if drifting or sharpness > COLLAPSING else NOT_CONVERGED

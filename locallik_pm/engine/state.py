@@ -1,0 +1,97 @@
+"""The records that compiled code passes around."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from locallik_pm.base.arrays import Floats, Ints, Mask
+from locallik_pm.base.jit import STRIDE, compiled
+from locallik_pm.smoothing.basis import Basis
+from locallik_pm.smoothing.space import Space
+from locallik_pm.smoothing.windows import Window, make_window
+
+
+class Model(NamedTuple):
+    """The likelihood of a row, and what the solver knows of each coefficient."""
+
+    address: int  # Of the row function: (predictors, data) to (value, score, half the Hessian).
+    columns: int  # How many data it takes.
+    table: Floats  # Those data, then the offsets and the regressors.
+    offset: Ints  # For each predictor, its offset's place in the table, or -1.
+    base: Floats  # For each predictor, a constant that is added.
+    regressors: int  # Where they begin in the table.
+    basis: Basis
+    start: Floats
+    unit: Floats  # A moderate change in each coefficient.
+    norm: Floats  # The typical size of its column.
+    capped: Mask  # Whether a step of many units is too far to try.
+    stage: Ints  # When a fit from scratch first lets it move.
+    constrained: bool
+    warm_rows: float  # How large a window must be for a neighbour's fit to be a safe start.
+
+
+class Penalty(NamedTuple):
+    """The prior and the ridge, with an entry per coefficient."""
+
+    address: int  # Of the row function from (coefficient, predictor); 0 without a prior.
+    present: Mask
+    ridge: Floats
+    lower: Floats
+    upper: Floats
+    kink: Floats
+    jump: Floats
+    home: Floats
+
+
+class Point(NamedTuple):
+    """Coefficients, with the objective's gradient and the lower half of its negated Hessian."""
+
+    coef: Floats
+    gradient: Floats
+    curvature: Floats
+
+
+class Work(NamedTuple):
+    """One thread's scratch space."""
+
+    window: Window
+    data: Floats
+    design: Floats
+    slots: Floats  # The row function's buffer.
+    lines: Floats  # Spare vectors as long as a slot.
+    prior_slots: Floats
+    here: Point
+    trial: Point
+    step: Floats
+    free: Mask
+    moving: Mask
+    factor: Floats
+    triangle: Floats  # The design as given is the working design times this.
+    inverse: Floats
+    meat: Floats
+    mapped: Floats
+
+
+@compiled
+def make_work(space: Space, model: Model, room: int) -> Work:
+    """Allocate for windows of up to `room` rows."""
+    count, predictors = model.start.size, model.base.size
+    pairs = predictors * (predictors + 1) // 2
+    return Work(
+        make_window(space, room),
+        np.empty((len(model.table), room)),
+        np.empty((count, room)),
+        np.empty((2 * predictors + model.columns + 1 + pairs, STRIDE)),
+        np.empty((2 + 2 * predictors * predictors, STRIDE)),
+        np.empty((5, STRIDE)),
+        Point(np.empty(count), np.empty(count), np.empty((count, count))),
+        Point(np.empty(count), np.empty(count), np.empty((count, count))),
+        np.empty(count),
+        np.empty(count, np.bool_),
+        np.empty(count, np.bool_),
+        np.empty((count, count)),
+        np.empty((count, count)),
+        np.empty((count, count)),
+        np.empty((count, count)),
+        np.empty((count, count)),
+    )

@@ -1,0 +1,1 @@
+"""Distributions of y, each one PyTensor graph. They know nothing of x."""

@@ -1,0 +1,190 @@
+"""What a family declares."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any
+
+import cloudpickle
+
+from locallik_pm.families.links import Link
+from locallik_pm.families.support import REALS, Support
+from locallik_pm.graphs.ops import Tensor
+
+LOCATION, SCALE, SHAPE = 2, 1, 0  # Default degrees: later parameters are harder to estimate.
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """One parameter of a family.
+
+    Attributes
+    ----------
+    name : str
+    link : Link or None
+        The default link. With None, the parameter must be known.
+    degree : int
+        The default degree of its polynomial.
+    domain : Interval or Integers, optional
+        Its valid values, if not all that the default link gives.
+    default : float, optional
+        The value of a known parameter that the user does not give.
+    size : int, optional
+        For a vector, the number of its polynomials. Its link maps a list to a list.
+    dims : tuple of str
+        For a vector, the dimensions under which it is reported.
+    report : callable, optional
+        For a vector, from the list that the density takes to the flat list that is reported.
+    period : float, optional
+        For an angle, the change that leaves the distribution as it was.
+    """
+
+    name: str
+    link: Link | None
+    degree: int = LOCATION
+    domain: Support | None = None
+    default: float | None = None
+    size: int | None = None
+    dims: tuple[str, ...] = ()
+    report: Callable[[list[Tensor]], list[Tensor]] | None = None
+    period: float | None = None
+
+    @property
+    def values(self) -> Support:
+        """The valid values."""
+        return self.domain or (self.link.onto if self.link else REALS)
+
+
+@dataclass(frozen=True)
+class NaturalForm:
+    """A family written as exp(η·T(y) - A(η)) h(y), once the parameters in `known` are given.
+
+    The log-partition function A is not repeated here: it is the part of the log density that
+    does not change with y.
+
+    Attributes
+    ----------
+    statistics : mapping
+        T, as a function of y for each label.
+    forward : callable
+        From all the parameters to η.
+    back : callable
+        From the entries of η, then the known parameters, to all the parameters.
+    known : tuple of str
+    """
+
+    statistics: Mapping[str, Callable[[Any], Tensor]]
+    forward: Callable[..., Sequence[Tensor]]
+    back: Callable[..., Sequence[Any]]
+    known: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Family:
+    """A distribution of y, as PyTensor graphs of scalars.
+
+    Use a built-in name, `Family.from_pymc` or `ExponentialFamily` to get one. Each function
+    below takes the parameters in their declared order. Those left out are computed numerically.
+
+    Attributes
+    ----------
+    name : str
+    parameters : tuple of Parameter
+    logp : callable
+        The log density of a y inside the support.
+    support : Interval or Integers
+    tails : callable, optional
+        log P(Y <= y) and log P(Y > y), for y inside the support.
+    ppf : callable, optional
+        The quantile at probability q.
+    moments : callable, optional
+        The mean and the variance.
+    pymc : callable, optional
+        From the ``pymc`` module and the parameters to the PyMC distribution.
+    natural : tuple of NaturalForm
+        The first has the fewest known parameters.
+    valid : callable, optional
+        A condition on the parameters, beyond each one's own domain.
+    init : mapping, sequence or callable, optional
+        Starting values of the parameters, or a function of y that gives them.
+    unimodal : bool
+        Whether a window's likelihood has a single maximum, so that any start finds it.
+    ordered : bool
+        False where y is a label or a vector, and so has no distribution function.
+    width : int, optional
+        For a vector y, its length.
+    from_data : callable, optional
+        From y to the values of known parameters that adapt the family to its range.
+    penalty : tuple of float, optional
+        For each polynomial, its share of a ridge penalty whose strength is chosen from the data.
+    recipe : tuple, optional
+        The name and size that look up a built-in family.
+    """
+
+    name: str
+    parameters: tuple[Parameter, ...]
+    logp: Callable[..., Tensor]
+    support: Support = REALS
+    tails: Callable[..., Sequence[Tensor]] | None = None
+    ppf: Callable[..., Tensor] | None = None
+    moments: Callable[..., Sequence[Any]] | None = None
+    pymc: Callable[..., Any] | None = None
+    natural: tuple[NaturalForm, ...] = ()
+    valid: Callable[..., Tensor] | None = None
+    init: Any = None
+    unimodal: bool = True
+    ordered: bool = True
+    width: int | None = None
+    from_data: Callable[[Any], dict[str, float]] | None = None
+    penalty: tuple[float, ...] | None = None
+    recipe: tuple[Any, ...] | None = None
+
+    def __repr__(self) -> str:
+        return f"<Family {self.name}({', '.join(self.by_name)})>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        declared = {field.name: getattr(self, field.name) for field in fields(Family)}
+        return self.recipe or (_unpickle, (cloudpickle.dumps(declared),))
+
+    @cached_property
+    def by_name(self) -> dict[str, Parameter]:
+        """The parameters, by name."""
+        return {parameter.name: parameter for parameter in self.parameters}
+
+    @staticmethod
+    def from_pymc(
+        distribution: Any,
+        links: Mapping[str, Any],
+        *,
+        name: str | None = None,
+        support: Support | None = None,
+        init: Any = None,
+    ) -> "Family":
+        """Make a family from any PyMC distribution with a differentiable log density.
+
+        Parameters
+        ----------
+        distribution : type or callable
+            A class such as ``pm.Gumbel``, or a function from the parameters, by keyword, to an
+            unnamed distribution, such as one that calls ``pm.CustomDist.dist``.
+        links : mapping
+            For each parameter, the location first: a link's name, an inverse link written in
+            PyTensor, or None for a parameter that is always given through ``known=``.
+        name : str, optional
+            By default, the distribution's name in snake case.
+        support : Interval or Integers, optional
+            By default it is read from the log density.
+        init : mapping or callable, optional
+            Starting values, or a function of y that gives them. They are seldom needed.
+
+        Returns
+        -------
+        Family
+        """
+        from locallik_pm.families.wrapped import wrap_distribution
+
+        return wrap_distribution(distribution, links, name, support, init)
+
+
+def _unpickle(declared: bytes) -> Family:
+    return Family(**cloudpickle.loads(declared))

@@ -1,0 +1,115 @@
+"""A family's density, tails and moments for any y, with numerical ones where it declares none."""
+
+from collections.abc import Sequence
+from functools import lru_cache, reduce
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+
+from locallik_pm.families.family import Family
+from locallik_pm.graphs.integral import log_integral
+from locallik_pm.graphs.ops import Tensor
+from locallik_pm.graphs.scalarize import scalarize
+
+
+def _named(family: Family, values: Sequence[Any]) -> dict[str, Any]:
+    return dict(zip(family.by_name, values, strict=True))
+
+
+def flat(values: Sequence[Any]) -> list[Tensor]:
+    """Return the scalars in a list of scalars and lists."""
+    return [cell for value in values for cell in (value if isinstance(value, list) else [value])]
+
+
+def logpdf(family: Family, y: Any, values: Sequence[Any]) -> Tensor:
+    """Return the log density, which is -inf outside the support."""
+    density = scalarize(family.logp(y, *values))
+    inside = [family.support.contains(cell, _named(family, values)) for cell in flat([y])]
+    return pt.switch(reduce(pt.and_, inside) & ~pt.isnan(density), density, -np.inf)
+
+
+def tails(family: Family, y: Tensor, values: Sequence[Any]) -> tuple[Tensor, Tensor]:
+    """Return log P(Y <= y) and log P(Y > y)."""
+    support = family.support
+    lower, upper = support.ends(_named(family, values))
+    y = pt.floor(y) if support.discrete else y
+    before = (y < lower) | pt.eq(y, -np.inf) if support.discrete else y <= lower
+    after = y >= upper
+    # A harmless y in the branch that is not taken keeps NaN out of the derivatives.
+    safe = pt.switch(before | after, np.float64(support.inner_point), y)
+    if family.tails:
+        below, above = family.tails(safe, *values)
+    else:
+        integral, arguments = _integral(family, _sizes(values), "mass"), _reordered(family, values)
+        after_y = safe + float(support.discrete)
+        odds = integral(lower, safe, *arguments)[0] - integral(after_y, upper, *arguments)[0]
+        below, above = -pt.softplus(-odds), -pt.softplus(odds)
+    return (
+        pt.switch(before, -np.inf, pt.switch(after, 0.0, below)),
+        pt.switch(before, 0.0, pt.switch(after, -np.inf, above)),
+    )
+
+
+def log_mass(family: Family, low: Tensor | None, high: Tensor | None, values: Sequence[Any]) -> Tensor:
+    """Return log P(low < Y <= high), where None is an open side."""
+    if low is None or high is None:
+        return tails(family, high, values)[0] if low is None else tails(family, low, values)[1]
+    (below_low, above_low), (below_high, above_high) = (tails(family, v, values) for v in (low, high))
+    # Subtract within the nearer tail, which holds the digits.
+    left = below_low < above_high
+    whole = pt.switch(left, below_high, above_low)
+    share = pt.switch(left, below_low, above_high) - whole
+    return whole + pt.log1mexp(pt.switch(share < -200.0, -200.0, share))
+
+
+def moments(family: Family, values: Sequence[Any]) -> Sequence[Any]:
+    """Return the mean and the variance: NaN and infinity where their integrals diverge."""
+    if family.moments:
+        return family.moments(*values)
+    ends = family.support.ends(_named(family, values))
+    sizes, arguments = _sizes(values), _reordered(family, values)
+    mean = _integral(family, sizes, "mean")(*ends, 0.0, *arguments)[1]
+    spread = _integral(family, sizes, "spread")
+    mean = pt.switch(pt.isnan(spread(*ends, mean, 1.0, *arguments)[0]), np.nan, mean)
+    variance = pt.exp(spread(*ends, mean, 2.0, *arguments)[0])
+    return mean, pt.switch(pt.isnan(variance) & ~pt.isnan(mean), np.inf, variance)
+
+
+def _sizes(values: Sequence[Any]) -> tuple[int | None, ...]:
+    return tuple(len(value) if isinstance(value, list) else None for value in values)
+
+
+def _order(family: Family) -> list[int]:
+    """List the parameters that can be estimated before those that must be known."""
+    return sorted(range(len(family.parameters)), key=lambda j: family.parameters[j].link is None)
+
+
+def _reordered(family: Family, values: Sequence[Any]) -> list[Tensor]:
+    return flat([values[j] for j in _order(family)])
+
+
+@lru_cache(maxsize=64)
+def _integral(family: Family, sizes: tuple[int | None, ...], kind: str) -> Any:
+    def density(y: Tensor, *cells: Tensor) -> Tensor:
+        rest = iter(cells)
+        values = {
+            j: [next(rest) for _ in range(sizes[j] or 0)] or next(rest) for j in _order(family)
+        }
+        return family.logp(y, *(values[j] for j in sorted(values)))
+
+    count = sum(size or 1 for size in sizes)
+    known = sum(parameter.link is None for parameter in family.parameters)
+    integrand, varying, fixed = {
+        "mass": (density, count - known, known),
+        # The slope of the log integral in t is the mean of y.
+        "mean": (lambda y, t, *cells: t * y + density(y, *cells), 1, count),
+        "spread": (
+            lambda y, mean, power, *cells: power * pt.log(abs(y - mean)) + density(y, *cells),
+            0,
+            count + 2,
+        ),
+    }[kind]
+    support = family.support
+    upper = np.inf if isinstance(support.upper, str) else support.upper
+    return log_integral(integrand, varying, fixed, (support.lower, upper), support.discrete)

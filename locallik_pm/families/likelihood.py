@@ -1,0 +1,208 @@
+"""One row's log-likelihood as a function of the polynomials' values.
+
+This graph is the single definition that the PyMC term, the engine and predictions all use.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache, reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.graph.basic import equal_computations
+
+from locallik_pm.families import functions
+from locallik_pm.families.family import Family, NaturalForm
+from locallik_pm.families.links import Link
+from locallik_pm.families.support import REALS
+from locallik_pm.graphs import algebra
+from locallik_pm.graphs.evaluate import ArrayFunction
+from locallik_pm.graphs.lowering import RowFunction
+from locallik_pm.graphs.ops import Tensor
+from locallik_pm.graphs.scalarize import flatten, scalarize
+
+MAX_PREDICTORS = 30
+
+
+class Block(NamedTuple):
+    """The polynomials of one estimated parameter."""
+
+    name: str
+    predictors: range
+    vector: bool
+    degree: int
+    link: str
+    unit_free: bool = False
+    period: float | None = None
+
+
+class Rows(NamedTuple):
+    """The compiled value, score and Hessian of a row, and the data columns that they read."""
+
+    function: RowFunction
+    prepare: ArrayFunction
+
+
+@dataclass(frozen=True, eq=False)
+class Likelihood:
+    """A family with its links. Data are inputs of the graph, so it compiles once for all of them.
+
+    Attributes
+    ----------
+    family : Family
+    links : tuple of Link, or None
+        One for each parameter that is not known; None for the natural parameters.
+    known : tuple of str
+    bounds : tuple of str
+        The columns for censoring and truncation that the data have. A row lies in (low, high]
+        unless it is exact, and was seen only because it lay in (start, end].
+    """
+
+    family: Family
+    links: tuple[Link, ...] | None
+    known: tuple[str, ...]
+    bounds: tuple[str, ...] = ()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return likelihood_for, (self.family, self.links, self.known, self.bounds)
+
+    @cached_property
+    def form(self) -> NaturalForm | None:
+        """The natural form that fits the known parameters best."""
+        matching = (form for form in self.family.natural if form.known == self.known)
+        return next(matching, self.family.natural[0] if self.family.natural else None)
+
+    @cached_property
+    def blocks(self) -> tuple[Block, ...]:
+        """The estimated parameters, in order."""
+        free = [p for p in self.family.parameters if p.name not in self.known]
+        blocks, start = [], 0
+        for position, parameter in enumerate(free):
+            stop = start + (parameter.size or 1)
+            block = Block(
+                parameter.name, range(start, stop), bool(parameter.size), parameter.degree, "natural"
+            )
+            if self.links:
+                link = self.links[position]
+                unit_free = link.unit_free or parameter.period is not None
+                block = block._replace(link=link.name, unit_free=unit_free, period=parameter.period)
+            blocks.append(block)
+            start = stop
+        return tuple(blocks)
+
+    @cached_property
+    def eta(self) -> list[Tensor]:
+        """The polynomials' values."""
+        return algebra.scalars(self.blocks[-1].predictors.stop)
+
+    @cached_property
+    def given(self) -> list[Tensor]:
+        """The known parameters."""
+        return algebra.scalars(len(self.known))
+
+    @cached_property
+    def y(self) -> Any:
+        """The response: a scalar, or a list of them."""
+        return algebra.scalars(self.family.width) if self.family.width else pt.dscalar()
+
+    @cached_property
+    def _bounds(self) -> dict[str, Tensor]:
+        return {name: pt.dscalar() for name in self.bounds}
+
+    @cached_property
+    def data(self) -> list[Tensor]:
+        """A row's data: the response, the known parameters, then the bounds."""
+        return [*functions.flat([self.y]), *self.given, *self._bounds.values()]
+
+    @cached_property
+    def values(self) -> list[Any]:
+        """All the parameters, as the family's functions take them."""
+        if self.links is None:
+            assert self.form is not None
+            return list(self.form.back(*self.eta, *self.given))
+        values = dict(zip(self.known, self.given, strict=True))
+        for block, link in zip(self.blocks, self.links, strict=True):
+            eta = [self.eta[j] for j in block.predictors]
+            values[block.name] = link.inverse(eta if block.vector else eta[0])
+        return [values[name] for name in self.family.by_name]
+
+    @cached_property
+    def conditions(self) -> list[Tensor]:
+        """What the polynomials must satisfy for the parameters to be valid."""
+        family = self.family
+        values = dict(zip(family.by_name, self.values, strict=True))
+        tests = [family.valid(*self.values)] if family.valid else []
+        for position, block in enumerate(self.blocks):
+            domain, value = family.by_name[block.name].values, values[block.name]
+            onto = self.links[position].onto if self.links else REALS
+            same = self.links is None and self._is_default_inverse(block)
+            if not same and (onto.lower < domain.lower or onto.upper > domain.ends({})[1]):
+                tests.append(domain.contains(value, {}))
+        return tests
+
+    def _is_default_inverse(self, block: Block) -> bool:
+        """Tell whether a natural parameter gives the default link, as the Poisson's does."""
+        link = self.family.by_name[block.name].link
+        value = self.values[list(self.family.by_name).index(block.name)]
+        if block.vector or link is None:
+            return False
+        return bool(equal_computations([value], [link.inverse(self.eta[block.predictors[0]])]))
+
+    @cached_property
+    def _unguarded(self) -> Tensor:
+        family, bounds = self.family, self._bounds
+        value = family.logp(self.y, *self.values)
+        if "exact" in bounds:
+            within = functions.log_mass(family, bounds.get("low"), bounds.get("high"), self.values)
+            value = pt.switch(bounds["exact"] > 0, value, 0.0) + within
+        if "start" in bounds or "end" in bounds:
+            value -= functions.log_mass(family, bounds.get("start"), bounds.get("end"), self.values)
+        return scalarize(value)
+
+    def _guarded(self, value: Tensor) -> Tensor:
+        if self.conditions:
+            value = scalarize(pt.switch(reduce(pt.and_, self.conditions), value, -np.inf))
+        return algebra.simplify([value])[0]
+
+    @cached_property
+    def logp(self) -> Tensor:
+        """A row's log-likelihood, which is -inf where the parameters are not valid."""
+        return self._guarded(self._unguarded)
+
+    @cached_property
+    def rows(self) -> Rows:
+        """What the engine calls."""
+        value = self._guarded(algebra.without_constant_terms(self._unguarded, self.eta))
+        outputs = algebra.derivatives(value, self.eta)
+        columns = algebra.data_inputs(outputs, self.eta)
+        return Rows(RowFunction([*self.eta, *columns], outputs), ArrayFunction(self.data, columns))
+
+    @cached_property
+    def log_likelihood(self) -> ArrayFunction:
+        """From (eta, data) to each row's log-likelihood."""
+        return ArrayFunction([*self.eta, *self.data], [self.logp])
+
+    @cached_property
+    def _validity(self) -> ArrayFunction:
+        scalar = [value for value in self.values if not isinstance(value, list)]
+        finite = [abs(value) < np.inf for value in scalar]
+        tests = reduce(pt.and_, [*self.conditions, *finite], pt.as_tensor(np.True_))
+        return ArrayFunction([*self.eta, *self.given], [scalarize(tests, failed=0.0)])
+
+    def valid(self, eta: Any, known: Sequence[Any]) -> Any:
+        """Tell where the predictors, shaped (predictor, ...), give finite and valid parameters."""
+        return self._validity(*eta, *known)[0] > 0
+
+    def function(self, outputs: Sequence[Any], *extra: Tensor) -> ArrayFunction:
+        """Return graphs of the parameters as a function of (eta, known, extra)."""
+        graphs = algebra.simplify(flatten([pt.as_tensor(cell) for cell in functions.flat(outputs)]))
+        return ArrayFunction([*self.eta, *self.given, *extra], graphs)
+
+
+@lru_cache(maxsize=256)
+def likelihood_for(
+    family: Family, links: tuple[Link, ...] | None, known: tuple[str, ...], bounds: tuple[str, ...]
+) -> Likelihood:
+    """Return the one `Likelihood` with these parts, and so whatever it has compiled."""
+    return Likelihood(family, links, known, bounds)

@@ -1,0 +1,1 @@
+"""Covariances, bands and draws."""

@@ -1,0 +1,1 @@
+"""Kernels, polynomial bases and windows. They know nothing of y."""

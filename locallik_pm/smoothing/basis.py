@@ -1,0 +1,103 @@
+"""The polynomials: which monomial, regressor and predictor each coefficient belongs to."""
+
+import math
+from collections.abc import Sequence
+from functools import lru_cache
+from itertools import combinations_with_replacement
+from typing import NamedTuple
+
+import numpy as np
+
+from locallik_pm.base.arrays import Floats, Ints
+from locallik_pm.base.jit import inner
+
+
+class Basis(NamedTuple):
+    """Arrays with an entry per coefficient, and the `starts` of each predictor's coefficients."""
+
+    starts: Ints
+    owner: Ints  # The predictor.
+    regressor: Ints  # From 0, or -1 for the intercept.
+    powers: Ints  # Of each column of z.
+    parent: Ints  # The coefficient whose column, times z[axis], is this one's; -1 for a constant.
+    axis: Ints
+
+
+def count_coefficients(columns: int, degrees: Sequence[int], regressors: int) -> int:
+    """Return the size that `make_basis` would give."""
+    sizes = [math.comb(columns + degree, columns) if degree >= 0 else 0 for degree in degrees]
+    return sum(sizes) + regressors * sizes[0]
+
+
+@lru_cache(maxsize=256)
+def make_basis(columns: int, degrees: tuple[int, ...], regressors: int) -> Basis:
+    """List all monomials up to each predictor's total degree, constant first; -1 gives none.
+
+    The first predictor has them once for the intercept, then once for each regressor.
+    """
+    terms = [
+        (owner, regressor, axes)
+        for owner, degree in enumerate(degrees)
+        for regressor in range(-1, 0 if owner else regressors)
+        for order in range(degree + 1)
+        for axes in combinations_with_replacement(range(columns), order)
+    ]
+    place = {term: c for c, term in enumerate(terms)}
+    owners = np.array([term[0] for term in terms], np.int64)
+    return Basis(
+        starts=np.searchsorted(owners, np.arange(len(degrees) + 1)),
+        owner=owners,
+        regressor=np.array([term[1] for term in terms], np.int64),
+        powers=np.array([[axes.count(j) for j in range(columns)] for *_, axes in terms], np.int64),
+        parent=np.array([place[j, r, axes[:-1]] if axes else -1 for j, r, axes in terms], np.int64),
+        axis=np.array([axes[-1] if axes else 0 for *_, axes in terms], np.int64),
+    )
+
+
+def locate(small: Basis, large: Basis) -> Ints:
+    """Return where each coefficient of a basis stands in one of higher degree."""
+    keys = [map(tuple, np.c_[basis.owner, basis.regressor, basis.powers]) for basis in (small, large)]
+    place = {key: c for c, key in enumerate(keys[1])}
+    return np.array([place[key] for key in keys[0]], np.int64)
+
+
+def monomial_label(powers: Sequence[int], names: Sequence[str]) -> str:
+    """Return a label such as ``age^2*dose``."""
+    factors = [name + f"^{p}" * int(p > 1) for name, p in zip(names, powers, strict=True) if p]
+    return "*".join(factors) or "1"
+
+
+@inner
+def fill_design(basis: Basis, z: Floats, regressors: Floats, size: int, design: Floats) -> None:
+    """Put each coefficient's column of the design in a row of `design`."""
+    for c in range(basis.owner.size):
+        column = design[c]
+        if basis.parent[c] >= 0:
+            parent, factor = design[basis.parent[c]], z[basis.axis[c]]
+            for i in range(size):
+                column[i] = parent[i] * factor[i]
+        elif basis.regressor[c] >= 0:
+            source = regressors[basis.regressor[c]]
+            for i in range(size):
+                column[i] = source[i]
+        else:
+            column[:size] = 1.0
+
+
+@inner
+def recentre(basis: Basis, old: Floats, shift: Floats, stretch: Floats, new: Floats) -> None:
+    """Write the same polynomials in a new z, where the old z is ``shift + stretch * z``."""
+    for c in range(old.size):
+        new[c] = 0.0
+        for source in range(c, basis.starts[basis.owner[c] + 1]):
+            if basis.regressor[source] != basis.regressor[c]:
+                break
+            term = old[source]
+            for j in range(shift.size):
+                kept, had = basis.powers[c, j], basis.powers[source, j]
+                if had < kept:
+                    term = 0.0
+                    break
+                for k in range(had):
+                    term *= stretch[j] if k < kept else shift[j] * (k + 1) / (k + 1 - kept)
+            new[c] += term

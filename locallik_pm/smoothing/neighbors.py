@@ -1,0 +1,142 @@
+"""Which rows are near a target, and how far away the k-th nearest is."""
+
+import math
+
+import numpy as np
+
+from locallik_pm.base.arrays import Floats, Ints
+from locallik_pm.base.jit import inlined, inner
+from locallik_pm.smoothing.space import Space
+from locallik_pm.smoothing.tree import next_node
+
+BINS = 256
+
+
+@inlined
+def wrapped(difference: float, period: float) -> float:
+    """Return the shorter way round, if there is a period."""
+    return difference - period * np.floor(difference / period + 0.5) if period else difference
+
+
+@inner
+def rank_on_line(x: Floats, centre: float, offset: float, inclusive: bool) -> int:
+    """Count the sorted rows whose x - centre is below `offset`, or equal to it if `inclusive`."""
+    low, high = 0, x.size
+    while low < high:
+        middle = (low + high) // 2
+        if x[middle] - centre < offset or (inclusive and x[middle] - centre == offset):
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
+@inner
+def kth_on_line(x: Floats, centre: float, count: int) -> float:
+    """Return the distance to the `count`-th nearest of the sorted rows."""
+    count = min(count, x.size)
+    low, high = 0, x.size - count
+    while low < high:
+        middle = (low + high) // 2
+        if centre - x[middle] > x[middle + count] - centre:
+            low = middle + 1
+        else:
+            high = middle
+    return max(abs(centre - x[low]), abs(x[low + count - 1] - centre))
+
+
+@inner
+def _box_distance(space: Space, node: int, target: Floats, far: bool) -> float:
+    """Return the squared distance to the nearest, or the farthest, point of a node's box."""
+    total = 0.0
+    for j in range(space.metric.size):
+        low, high = space.boxes[node, 0, j], space.boxes[node, 1, j]
+        half = 0.5 * (high - low)
+        gap = abs(wrapped((low - target[j]) + half, space.period[j])) + (half if far else -half)
+        total += (max(gap, 0.0) * space.metric[j]) ** 2
+    return total
+
+
+@inner
+def collect(
+    space: Space, target: Floats, limit: float, index: Ints, squared: Floats, share: Floats
+) -> int:
+    """List the rows within a squared distance, with the share that their categories leave them.
+
+    Returns their number. If that is more than there is room for, the lists are not complete.
+    """
+    size, node, columns = 0, 1, space.metric.size
+    while node:
+        if _box_distance(space, node, target, False) > limit * (1.0 + 1e-6) + 1e-20:
+            node = next_node(node)
+            continue
+        if 2 * node < len(space.boxes) and _box_distance(space, node, target, True) > limit:
+            node *= 2
+            continue
+        first, end = int(space.boxes[node, 0, -1]), int(space.boxes[node, 1, -1])
+        node = next_node(node)
+        count = end - first
+        if size + count > index.size:
+            return size + count
+        distances, shares = squared[size:], share[size:]
+        distances[:count] = 0.0
+        shares[:count] = 1.0
+        for j in range(columns):
+            x, period, centre, metric = space.x[j, first:], space.period[j], target[j], space.metric[j]
+            for i in range(count):
+                distances[i] += (wrapped(x[i] - centre, period) * metric) ** 2
+        for j in range(space.borrow.size):
+            codes, level, borrow = space.codes[j, first:], target[columns + j], space.borrow[j]
+            for i in range(count):
+                steps = abs(codes[i] - level)
+                shares[i] *= 1.0 if steps == 0 else (borrow ** int(steps) if space.ordered[j] else borrow)
+        for i in range(count):
+            distance, kept = distances[i], shares[i]
+            index[size], squared[size], share[size] = first + i, distance, kept
+            size += (distance <= limit) & (kept > 0.0)
+    return size
+
+
+@inner
+def first_guess(space: Space, target: Floats, count: float) -> float:
+    """Return a squared distance that holds roughly `count` rows."""
+    node = 1
+    while 2 * node < len(space.boxes):
+        if space.boxes[2 * node, 1, -1] - space.boxes[2 * node, 0, -1] < count:
+            break
+        node *= 2
+        node += _box_distance(space, node + 1, target, False) < _box_distance(space, node, target, False)
+    near = _box_distance(space, node, target, False)
+    return near + 0.5 * (_box_distance(space, node, target, True) - near)
+
+
+@inner
+def farthest(space: Space, target: Floats) -> float:
+    """Return a squared distance that holds every row."""
+    return _box_distance(space, 1, target, True) * (1.0 + 1e-6)
+
+
+@inner
+def weighted_kth(values: Floats, mass: Floats, size: int, wanted: float, bins: Floats) -> float:
+    """Return the least value at which the mass reaches `wanted`. This overwrites its inputs."""
+    low, high = math.inf, 0.0
+    for i in range(size):
+        low, high = min(low, values[i]), max(high, values[i])
+    while high - low > 1e-300:
+        count = min(size, BINS)
+        stretch = (count - 0.5) / (high - low)
+        bins[:count] = 0.0
+        for i in range(size):
+            bins[np.uint32((values[i] - low) * stretch)] += mass[i]
+        chosen = 0
+        while chosen < count - 1 and bins[chosen] < wanted - 1e-9:
+            wanted -= bins[chosen]
+            chosen += 1
+        kept, start, low, high = 0, low, math.inf, 0.0
+        for i in range(size):
+            if np.uint32((values[i] - start) * stretch) == chosen:
+                low, high = min(low, values[i]), max(high, values[i])
+                values[kept], mass[kept] = values[i], mass[i]
+                kept += 1
+        size = kept
+    return high

@@ -1,0 +1,257 @@
+"""From a target to its rows, their weights and their local coordinates z.
+
+The engine and the PyMC term both get their windows here.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from locallik_pm.base.arrays import Floats, Ints
+from locallik_pm.base.jit import compiled, inner, summing
+from locallik_pm.smoothing import neighbors
+from locallik_pm.smoothing.kernels import apply_kernel, extent_of
+from locallik_pm.smoothing.space import EARTH_RADIUS, Space
+
+
+class Window(NamedTuple):
+    """Room for one target's rows.
+
+    The weights are scaled to sum to the effective number of rows, (Σw)² / Σw². An entry that
+    stands for a block of rows holds their total `weight` and total `square` weight, and the
+    weight of a `single` one.
+    """
+
+    index: Ints
+    z: Floats
+    weight: Floats
+    square: Floats
+    single: Floats
+    spare: Floats
+    bins: Floats
+    radius: Floats  # For each column, in its own units.
+
+
+@compiled
+def make_window(space: Space, room: int) -> Window:
+    """Allocate a window."""
+    columns = space.metric.size
+    return Window(
+        np.empty(room, np.int64),
+        np.empty((columns, room)),
+        np.empty(room),
+        np.empty(room),
+        np.empty(room),
+        np.empty(room),
+        np.empty(neighbors.BINS),
+        np.empty(columns),
+    )
+
+
+@inner
+def _arc(chord: float) -> float:
+    return 2 * EARTH_RADIUS * math.asin(min(chord / (2 * EARTH_RADIUS), 1.0))
+
+
+@inner
+def _squared_limit(space: Space, radius: float) -> float:
+    """Return the greatest squared distance, as the tree measures it, that has weight."""
+    limit = radius * extent_of(space.kernel) if radius > 0 else 0.0
+    if space.sphere and space.metric[0] > 0:
+        angle = limit / (2 * EARTH_RADIUS * space.metric[0])
+        limit = 2 * EARTH_RADIUS * space.metric[0] * math.sin(angle) if angle < math.pi / 2 else np.inf
+    return limit * limit
+
+
+@inner
+def range_on_line(space: Space, target: Floats) -> tuple[int, int, float]:
+    """Return the first row and the end of a window on a line, and its radius."""
+    x, centre, metric = space.x[0], target[0], space.metric[0]
+    radius = target[-1]
+    if space.by_neighbors:
+        radius = neighbors.kth_on_line(x, centre, int(target[-1])) * metric
+    limit = radius / metric * extent_of(space.kernel) if radius > 0 else 0.0
+    first = neighbors.rank_on_line(x, centre, -limit, False)
+    return first, neighbors.rank_on_line(x, centre, limit, True), radius
+
+
+@inner
+def _search(space: Space, target: Floats, hint: float, window: Window) -> tuple[int, float]:
+    """List a window's rows through the tree. `hint` is the radius of a nearby target, or 0."""
+    index, squared, share = window.index, window.spare, window.single
+    radius, size, limit = target[-1], 0, -1.0
+    if space.by_neighbors:
+        wanted, everything = target[-1], neighbors.farthest(space, target)
+        limit = neighbors.first_guess(space, target, wanted)
+        limit = min(limit, 1.2 * hint * hint) if hint > 0 else limit
+        while True:
+            size = neighbors.collect(space, target, limit, index, squared, share)
+            if size > index.size:
+                return size, radius
+            found = 0.0
+            for i in range(size):
+                window.square[i] = squared[i]
+                window.weight[i] = share[i] * space.mass[index[i]] if space.mass.size else share[i]
+                found += window.weight[i]
+            if found >= wanted - 1e-9 or limit >= everything:
+                break
+            growth = min(1.2 * (wanted / max(found, 1e-9)) ** (2.0 / space.metric.size), 4.0)
+            limit = max(limit * growth, 1e-12 * everything)
+        wanted = min(wanted, found)
+        radius = math.sqrt(neighbors.weighted_kth(window.square, window.weight, size, wanted, window.bins))
+        if space.sphere:
+            radius = _arc(radius / space.metric[0]) * space.metric[0]
+    needed = _squared_limit(space, radius)
+    if needed > limit:
+        return neighbors.collect(space, target, needed, index, squared, share), radius
+    kept = 0
+    for i in range(size):
+        index[kept], share[kept] = index[i], share[i]
+        kept += squared[i] <= needed
+    return kept, radius
+
+
+@inner
+def select_rows(
+    space: Space, target: Floats, skip: int, custom: Floats, hint: float, window: Window
+) -> tuple[int, float]:
+    """Put a target's rows in the window, ready for `weigh`. Return their number and the radius.
+
+    Row `skip` is left out. `custom` is empty, or holds a user's kernel weight for every row. A
+    number beyond the window's room asks for a larger window.
+    """
+    index, share = window.index, window.single
+    if len(space.boxes):
+        size, radius = _search(space, target, hint, window)
+    else:
+        first, end, radius = range_on_line(space, target)
+        size = end - first
+        for i in range(min(size, index.size)):
+            index[i], share[i] = first + i, 1.0
+    if size > index.size:
+        return size, radius
+    if skip >= 0 or custom.size:
+        listed, size = size, 0
+        for i in range(listed):
+            row = index[i]
+            index[size], share[size] = row, share[i] * custom[row] if custom.size else share[i]
+            size += (row != skip) & (share[size] > 0.0)
+    if space.weight.size:
+        for i in range(size):
+            share[i] *= space.weight[index[i]]
+    for i in range(size):
+        window.weight[i] = share[i]
+        window.square[i] = share[i] * share[i]
+    gather(space.x, index, size, window.z)
+    return size, radius
+
+
+@inner
+def gather(table: Floats, index: Ints, size: int, into: Floats) -> None:
+    """Copy the listed rows of a table shaped (column, row)."""
+    for j in range(len(table)):
+        source, column = table[j], into[j]
+        for i in range(size):
+            column[i] = source[np.uint64(index[i])]
+
+
+@inner
+def _flatten_sphere(target: Floats, z: Floats, size: int) -> None:
+    """Replace points in space by their distances east and north, true from the target."""
+    longitude = math.atan2(target[1], target[0])
+    latitude = math.atan2(target[2], math.hypot(target[0], target[1]))
+    cos_lon, sin_lon = math.cos(longitude), math.sin(longitude)
+    cos_lat, sin_lat = math.cos(latitude), math.sin(latitude)
+    for i in range(size):
+        a, b, c = z[0, i] - target[0], z[1, i] - target[1], z[2, i] - target[2]
+        east = b * cos_lon - a * sin_lon
+        north = c * cos_lat - (a * cos_lon + b * sin_lon) * sin_lat
+        arc, flat = _arc(math.sqrt(a * a + b * b + c * c)), math.sqrt(east * east + north * north)
+        z[0, i], z[1, i] = (east * arc / flat, north * arc / flat) if flat > 0 else (arc, 0.0)
+        z[2, i] = 0.0
+
+
+@summing
+def weigh(space: Space, target: Floats, radius: float, size: int, window: Window) -> float:
+    """Turn the window's x into z, and apply the kernel. Return the factor on the weights."""
+    kernel = window.spare
+    kernel[:size] = 0.0
+    if space.sphere:
+        _flatten_sphere(target, window.z, size)
+    for j in range(space.metric.size):
+        z, period, centre = window.z[j], space.period[j], 0.0 if space.sphere else target[j]
+        window.radius[j] = radius / space.metric[j] if space.metric[j] > 0 else space.reach[j]
+        _standardise(z, size, centre, period, 1.0 / window.radius[j] if window.radius[j] > 0 else 0.0)
+        if space.metric[j] > 0:
+            for i in range(size):
+                kernel[i] += z[i] * z[i]
+    apply_kernel(space.kernel, kernel, size)
+    total = squares = 0.0
+    for i in range(size):
+        total += window.weight[i] * kernel[i]
+    if not total > 0.0:
+        return 0.0
+    _rescale(window, size, kernel, 1.0 / total)  # In two steps, lest the squares underflow.
+    for i in range(size):
+        squares += window.square[i]
+    kernel[:size] = 1.0
+    _rescale(window, size, kernel, 1.0 / squares)
+    return 1.0 / total / squares
+
+
+@inner
+def _standardise(z: Floats, size: int, centre: float, period: float, stretch: float) -> None:
+    for i in range(size):
+        z[i] = neighbors.wrapped(z[i] - centre, period) * stretch
+
+
+@inner
+def _rescale(window: Window, size: int, kernel: Floats, factor: float) -> None:
+    weight, square, single = window.weight, window.square, window.single
+    for i in range(size):
+        by = kernel[i] * factor
+        weight[i] *= by
+        square[i] = square[i] * by * by
+        single[i] *= by
+
+
+@compiled
+def _listed(space: Space, target: Floats, custom: Floats) -> tuple[Ints, Floats, Floats, Floats]:
+    size = 1024
+    while True:
+        window = make_window(space, min(2 * size, space.x.shape[1]))
+        size, radius = select_rows(space, target, -1, custom, 0.0, window)
+        if size <= window.index.size:
+            break
+    weigh(space, target, radius, size, window)
+    z = window.z[: 2 if space.sphere else len(window.z), :size].copy()
+    return window.index[:size].copy(), z, window.weight[:size].copy(), window.radius
+
+
+def custom_weights(space: Space, kernel: Any, target: Floats) -> Floats:
+    """Return a callable kernel's weight for every row, or nothing for a named kernel."""
+    if not callable(kernel):
+        return np.empty(0)
+    index, z, *_ = _listed(space, target, np.empty(0))
+    weights = np.zeros(space.x.shape[1])
+    weights[index] = call_kernel(kernel, z.T * (space.metric[: len(z)] > 0))
+    return weights
+
+
+def call_kernel(kernel: Any, u: Floats) -> Floats:
+    """Call a user's kernel, and check what it gives."""
+    weights = np.asarray(kernel(u), float)
+    if weights.shape not in ((len(u),), (len(u), 1)):
+        raise ValueError(
+            f"kernel returned shape {weights.shape} for u of shape {u.shape}; "
+            "it must return one weight per row"
+        )
+    if not (np.isfinite(weights) & (weights >= 0)).all():
+        raise ValueError("kernel returned a negative or non-finite weight; clip it at 0")
+    return weights.ravel()
+
+
+def window_at(space: Space, kernel: Any, target: Floats) -> tuple[Ints, Floats, Floats]:
+    """Return one target's rows, their z shaped (column, row), and their weights."""
+    return _listed(space, target, custom_weights(space, kernel, target))[:3]
