@@ -1,1 +1,66 @@
-"""Conditional distributions by local likelihood."""
+"""Conditional distributions by local likelihood, as a modelling layer for PyMC."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from locallik_pm.base.settings import options
+    from locallik_pm.base.status import FitWarning
+    from locallik_pm.density import LocalDensity
+    from locallik_pm.families.check import check_family
+    from locallik_pm.families.exponential import ExponentialFamily
+    from locallik_pm.families.family import Family
+    from locallik_pm.families.links import Link
+    from locallik_pm.families.support import Integers, Interval
+    from locallik_pm.fit import Fit
+    from locallik_pm.inputs.table import Between
+    from locallik_pm.model import LocalLikelihood, load
+    from locallik_pm.selection import Selection, select
+
+__version__ = "0.1.0"
+__all__ = [
+    "Between",
+    "ExponentialFamily",
+    "Family",
+    "Fit",
+    "FitWarning",
+    "Integers",
+    "Interval",
+    "Link",
+    "LocalDensity",
+    "LocalLikelihood",
+    "Selection",
+    "check_family",
+    "load",
+    "options",
+    "select",
+]
+
+# Each name is imported on first use: PyTensor and Numba take a second or two to load.
+_HOMES = {
+    "Between": "inputs.table",
+    "ExponentialFamily": "families.exponential",
+    "Family": "families.family",
+    "Fit": "fit",
+    "FitWarning": "base.status",
+    "Integers": "families.support",
+    "Interval": "families.support",
+    "Link": "families.links",
+    "LocalDensity": "density",
+    "LocalLikelihood": "model",
+    "Selection": "selection",
+    "check_family": "families.check",
+    "load": "model",
+    "options": "base.settings",
+    "select": "selection",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

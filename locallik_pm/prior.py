@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -88,6 +88,9 @@ class Prior:
         kinked = np.flatnonzero((narrow > 0) & (narrow > 0.5 * jumps(100 * NUDGE)))
         kink = (marks[kinked[0]], narrow[kinked[0]]) if kinked.size else (np.nan, 0.0)
         return Shape(lower, upper, *kink, Interval(lower, upper).inner_point)
+
+
+prior_for = lru_cache(maxsize=64)(Prior)
 
 
 def check_distribution(distribution: Any, name: str) -> None:

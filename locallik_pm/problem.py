@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from locallik_pm.base.arrays import Floats, Ints
 from locallik_pm.families.likelihood import Likelihood
 from locallik_pm.prior import Prior
 from locallik_pm.smoothing.basis import Basis, make_basis
-from locallik_pm.smoothing.space import Geometry, Smoothing, Space
+from locallik_pm.smoothing.space import Geometry, Smoothing, Space, distinct
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +63,23 @@ class Observations:
         """The rows as targets, shaped (row, columns then codes)."""
         return np.vstack([self.geometry.columns, self.geometry.codes]).T
 
+    @cached_property
+    def distinct(self) -> tuple[Floats, Any]:
+        """The distinct `points`, and an index that takes them back to the rows."""
+        points, which = distinct(self.points)
+        return (self.points, slice(None)) if len(points) == len(which) else (points, which)
+
+    def evaluate(self, eta: Floats, rows: Any = slice(None)) -> Floats:
+        """Return the rows' value, score and half Hessian, up to a constant in each value."""
+        function = self.likelihood.rows.function
+        return function(*eta, *self.table[: function.inputs - len(eta), rows])
+
+    def log_likelihood(self, eta: Floats) -> Floats:
+        """Return the rows' log-likelihood at predictors shaped (predictor, row)."""
+        if ("constant",) not in self.cache:
+            self.cache["constant",] = self.likelihood.constant(*self.data)[0]
+        return self.evaluate(eta)[0] + self.cache["constant",]
+
     @property
     def relative_weight(self) -> Any:
         """The case weights, scaled to a mean of 1."""
@@ -76,6 +93,15 @@ class Observations:
         return restored
 
 
+class Shared(NamedTuple):
+    """The estimate of the predictors that have one value for all x."""
+
+    status: int
+    values: Floats
+    inverse: Floats  # Of the Hessian.
+    covariance: Floats
+
+
 @dataclass(frozen=True, eq=False)
 class Problem:
     """Everything that defines the fit at any target.
@@ -86,8 +112,8 @@ class Problem:
     smoothing : Smoothing
     degrees : tuple of int
         For each predictor; -1 for one that is not fitted locally.
-    fixed : mapping
-        The values of the predictors that are shared.
+    shared : Shared, optional
+        Set once the shared predictors have been estimated.
     prior : Prior, optional
     penalty : float
         The strength of the family's ridge penalty, if it has one.
@@ -98,7 +124,7 @@ class Problem:
     observations: Observations
     smoothing: Smoothing
     degrees: tuple[int, ...]
-    fixed: Mapping[int, float] = field(default_factory=dict)
+    shared: Shared | None = None
     prior: Prior | None = None
     penalty: float = 0.0
     exact: bool = False
@@ -114,6 +140,18 @@ class Problem:
         return self.observations.geometry
 
     @cached_property
+    def shared_predictors(self) -> list[int]:
+        """Those that are neither fitted locally nor given for each row."""
+        offsets = self.observations.offsets
+        return [j for j, degree in enumerate(self.degrees) if degree < 0 and j not in offsets]
+
+    @cached_property
+    def fixed(self) -> dict[int, float]:
+        """The values of the shared predictors."""
+        values = self.shared.values if self.shared else ()
+        return dict(zip(self.shared_predictors, values, strict=False))
+
+    @cached_property
     def space(self) -> Space:
         """The geometry under this smoothing."""
         return self.geometry.space(self.smoothing)
@@ -121,8 +159,18 @@ class Problem:
     @cached_property
     def basis(self) -> Basis:
         """What each coefficient multiplies."""
+        return make_basis(*self.basis_shape)
+
+    @property
+    def basis_shape(self) -> tuple[int, tuple[int, ...], int, int]:
+        """The arguments that make the basis, or count it."""
         columns, regressors = len(self.geometry.columns), len(self.observations.regressors)
-        return make_basis(columns, self.degrees, regressors)
+        return columns, self.degrees, regressors, len(self.likelihood.blocks[0].predictors)
+
+    @property
+    def choices(self) -> dict[str, Any]:
+        """The fields that a search and the shared estimate settle."""
+        return {"smoothing": self.smoothing, "penalty": self.penalty, "shared": self.shared}
 
     @cached_property
     def constants(self) -> Ints:
@@ -146,4 +194,21 @@ class Problem:
                 eta[owner] += constants[..., position] * regressors[regressor]
         for owner, value in self.fixed.items():
             eta[owner] = value
+        return eta
+
+    def owners(self, chosen: Ints) -> Ints:
+        """Return the predictor of each entry of θ: the chosen coefficients, then the shared values."""
+        return np.array([*self.basis.owner[chosen], *self.shared_predictors])
+
+    def from_theta(self, theta: Floats, chosen: Ints, regressors: Any = None) -> Floats:
+        """Turn θ, shaped (..., entry), into predictors shaped (predictor, ...)."""
+        eta = self.predictors(theta[..., np.searchsorted(chosen, self.constants)], regressors)
+        eta[self.shared_predictors] = np.moveaxis(theta[..., chosen.size :], -1, 0)
+        return eta
+
+    def at_rows(self, constants: Floats, rows: Any = slice(None)) -> Floats:
+        """Return the predictors of rows of the data, with their own regressors and offsets."""
+        eta = self.predictors(constants, self.observations.regressors[:, rows])
+        for j, offset in self.observations.offsets.items():
+            eta[j] += offset[rows]
         return eta

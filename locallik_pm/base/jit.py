@@ -1,6 +1,7 @@
 """Numba decorators, and calls to a C function by its address."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numba
@@ -33,10 +34,15 @@ def _compiler(**options: Any) -> Callable[[Callable[..., Any]], Any]:
 
 
 compiled = _compiler(fastmath=EXACT)
-# These allocate nothing. Without reference counts, a slice costs no atomic operation.
-inner = _compiler(fastmath=EXACT, _nrt=False)
-summing = _compiler(fastmath=REORDERED, _nrt=False)
-inlined = _compiler(fastmath=EXACT, _nrt=False, forceinline=True)
+# The rest allocate nothing. Without reference counts, a slice costs no atomic operation.
+entry = _compiler(fastmath=EXACT, _nrt=False)
+# Only compiled code calls these.
+_private = partial(_compiler, _nrt=False, no_cpython_wrapper=True)
+inner = _private(fastmath=EXACT)
+summing = _private(fastmath=REORDERED)
+inlined = _private(fastmath=EXACT, forceinline=True)
+# Numba compiles a function again inside each caller, so the upper levels are merged instead.
+merged = _private(fastmath=EXACT, inline="always")
 
 
 @intrinsic

@@ -149,10 +149,11 @@ def gather_blocks(
 
     Returns the number of entries, which is beyond the room if they did not fit.
     """
-    x, window, kinds = space.x[0], work.window, blocks.anchors.shape[1]
+    x, case, window, kinds = space.x[0], space.weight, work.window, blocks.anchors.shape[1]
     # The kernel has a corner at the target, so no block may straddle it.
     middle = min(max(rank_on_line(x, centre, 0.0, False), first), end)
     widest = WIDEST * window.radius[0]
+    z, weight, square, single, nodes = window.z[0], window.weight, window.square, window.single, blocks.nodes
     size, block = 0, 1
     while block:
         a, b = blocks.ranges[block, 0], blocks.ranges[block, 1]
@@ -173,19 +174,19 @@ def gather_blocks(
                 weights = blocks.weights[block, kind]
                 squares = blocks.weights[block, blocks.weights.shape[1] - kinds + kind]
                 for i in range(count):
-                    window.z[0, size + i] = (x[a] - centre) + 0.5 * width * (blocks.nodes[i] + 1.0)
-                    window.weight[size + i] = weights[i] if width > 0 else weights.sum()
-                    window.square[size + i] = squares[i] if width > 0 else squares.sum()
-                window.single[size : size + count] = blocks.typical
+                    z[size + i] = (x[a] - centre) + 0.5 * width * (nodes[i] + 1.0)
+                    weight[size + i] = weights[i] if width > 0 else weights.sum()
+                    square[size + i] = squares[i] if width > 0 else squares.sum()
+                single[size : size + count] = blocks.typical
                 for j in range(len(work.data)):
                     work.data[j, size : size + count] = blocks.anchors[j, kind]
                 size += count
         else:
             for i in range(b - a):
-                weight = space.weight[a + i] if space.weight.size else 1.0
-                window.z[0, size + i] = x[a + i] - centre
-                window.weight[size + i] = window.single[size + i] = weight
-                window.square[size + i] = weight * weight
+                own = case[a + i] if case.size else 1.0
+                z[size + i] = x[a + i] - centre
+                weight[size + i] = single[size + i] = own
+                square[size + i] = own * own
             for j in range(len(work.data)):
                 copy(model.table[j, a:], work.data[j, size:], b - a)
             size += b - a

@@ -3,14 +3,17 @@
 import numpy as np
 
 from locallik_pm.base.arrays import Floats
-from locallik_pm.base.jit import inner
+from locallik_pm.base.jit import inner, merged
 from locallik_pm.base.status import INVALID, NOT_CONVERGED, OK, RANK_DEFICIENT, UNBOUNDED
 from locallik_pm.engine.linear import from_working, orthogonalise, set_identity, to_working
 from locallik_pm.engine.newton import find_step, maximise
 from locallik_pm.engine.state import Model, Penalty, Work
 from locallik_pm.engine.sums import add_multiple, copy, evaluate
 
-MAX_STEPS, WARM_STEPS, LAST_STAGE = 300, 12, 3
+# NumPy scalars: Numba would compile the loop once more for each plain constant.
+WARM_STEPS, STAGE_STEPS, MAX_STEPS = np.array([12, 100, 300])
+FULLY, ROUGHLY = np.False_, np.True_
+LAST_STAGE = 3
 
 
 @inner
@@ -22,14 +25,14 @@ def _begin(penalty: Penalty, work: Work, start: Floats) -> None:
     work.free[:] = True
 
 
-@inner
+@merged
 def from_neighbor(
     model: Model, penalty: Penalty, work: Work, rows: int, total: float, start: Floats
 ) -> bool:
     """Try a few steps from a nearby fit. Anything doubtful is left to `from_scratch`."""
     set_identity(work.triangle)
     _begin(penalty, work, start)
-    if maximise(model, penalty, work, rows, total, WARM_STEPS, False) != OK:
+    if maximise(model, penalty, work, rows, total, WARM_STEPS, FULLY) != OK:
         return False
     for c in range(start.size):
         if work.factor[c, c] ** 2 < 1e-7 * work.here.curvature[c, c]:
@@ -37,7 +40,7 @@ def from_neighbor(
     return True
 
 
-@inner
+@merged
 def from_scratch(model: Model, penalty: Penalty, work: Work, rows: int, total: float) -> int:
     """Fit a constant location, then its polynomial, then the other parameters likewise."""
     if not orthogonalise(model, penalty, work, rows, total):
@@ -50,16 +53,16 @@ def from_scratch(model: Model, penalty: Penalty, work: Work, rows: int, total: f
             entering |= model.stage[c] == stage
             waiting |= model.stage[c] > stage
         if entering and waiting:
-            maximise(model, penalty, work, rows, total, 100, True)
+            maximise(model, penalty, work, rows, total, STAGE_STEPS, ROUGHLY)
     work.free[:] = True
-    status = maximise(model, penalty, work, rows, total, MAX_STEPS, False)
+    status = maximise(model, penalty, work, rows, total, MAX_STEPS, FULLY)
     if model.constrained and status != OK:
         eased = _ease_in(model, penalty, work, rows, total)
         status = OK if eased else (status if status == UNBOUNDED else INVALID)
     return status
 
 
-@inner
+@merged
 def _ease_in(model: Model, penalty: Penalty, work: Work, rows: int, total: float) -> bool:
     """Approach the edge of the valid set, which rows of negligible weight hold, from inside.
 
@@ -72,7 +75,7 @@ def _ease_in(model: Model, penalty: Penalty, work: Work, rows: int, total: float
     for level in range(9):
         for i in range(rows):
             weight[i] = max(own[i], floor)
-        status = maximise(model, penalty, work, rows, total, 100, False)
+        status = maximise(model, penalty, work, rows, total, STAGE_STEPS, FULLY)
         if status != OK and level == 0:
             break
         floor *= 0.1
@@ -80,7 +83,7 @@ def _ease_in(model: Model, penalty: Penalty, work: Work, rows: int, total: float
     return status == OK
 
 
-@inner
+@merged
 def at_given(
     model: Model, penalty: Penalty, work: Work, rows: int, total: float, given: Floats, step: bool
 ) -> int:

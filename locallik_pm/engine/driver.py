@@ -5,13 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from locallik_pm.base.arrays import Floats, Ints
-from locallik_pm.base.jit import compiled, inner, summing
+from locallik_pm.base.jit import entry, inner, merged, summing
+from locallik_pm.base.records import refer
 from locallik_pm.base.status import EMPTY, OK
 from locallik_pm.engine import climb
 from locallik_pm.engine.blocks import Blocks, gather_blocks
 from locallik_pm.engine.influence import invert, sandwich
 from locallik_pm.engine.newton import find_step
-from locallik_pm.engine.state import Model, Penalty, Work, make_work
+from locallik_pm.engine.state import Last, Model, Penalty, Work, make_last, make_work
 from locallik_pm.engine.sums import copy, evaluate
 from locallik_pm.smoothing.basis import fill_design, recentre
 from locallik_pm.smoothing.neighbors import wrapped
@@ -52,23 +53,13 @@ class Solution(NamedTuple):
     sketch: Floats
 
 
-class Last(NamedTuple):
-    """The previous target's fit, and room to move it to the next."""
-
-    target: Ints  # Its number, or -1.
-    radius: Floats  # In the space's metric.
-    shift: Floats
-    stretch: Floats
-    start: Floats
-
-
 @inner
 def _fill(
-    space: Space, model: Model, blocks: Blocks, request: Request, t: int, custom: Floats, last: Last, work: Work
-) -> tuple[int, float, float]:
-    """Fill the window and its design. Return its size, effective size, and gain on the weights."""
+    space: Space, model: Model, blocks: Blocks, compressed: bool, request: Request, t: int, custom: Floats, last: Last, work: Work
+) -> tuple[int, float]:
+    """Fill the window and its design. Return its size, and the gain on the weights."""
     target, window = request.targets[t], work.window
-    if len(blocks.ranges):
+    if compressed:
         first, end, radius = range_on_line(space, target)
         window.radius[0] = radius / space.metric[0] if space.metric[0] > 0 else space.reach[0]
         size = gather_blocks(space, model, blocks, target[0], first, end, work)
@@ -81,11 +72,11 @@ def _fill(
         if size <= window.index.size:
             gather(model.table, window.index, size, work.data)
     if size > window.index.size:
-        return size, 0.0, 0.0
+        return size, 0.0
     last.radius[0] = radius
     gain = weigh(space, target, radius, size, window)
     fill_design(model.basis, window.z, work.data[model.regressors :], size, work.design)
-    return size, _total(window.weight, size), gain
+    return size, gain
 
 
 @summing
@@ -115,23 +106,21 @@ def _warm_start(space: Space, model: Model, request: Request, t: int, last: Last
     return True
 
 
-@inner
+@merged
 def _attempt(
     space: Space,
     model: Model,
     penalty: Penalty,
-    blocks: Blocks,
     request: Request,
     t: int,
-    custom: Floats,
+    size: int,
+    gain: float,
     last: Last,
     work: Work,
     out: Solution,
 ) -> int:
-    """Fit one target, and return its status; or minus the room that it needs."""
-    size, total, gain = _fill(space, model, blocks, request, t, custom, last, work)
-    if size > work.window.index.size:
-        return -size
+    """Fit the window that has been filled, and return its status."""
+    total = _total(work.window.weight, size)
     copy(work.window.radius, out.radius[t], space.metric.size)
     out.rows[t], out.gain[t] = total, gain
     if gain == 0.0:
@@ -156,27 +145,16 @@ def _attempt(
     return status
 
 
-@inner
+@merged
 def _confirmed(
-    space: Space,
-    model: Model,
-    penalty: Penalty,
-    blocks: Blocks,
-    request: Request,
-    t: int,
-    last: Last,
-    work: Work,
-    out: Solution,
+    model: Model, penalty: Penalty, request: Request, t: int, size: int, work: Work, out: Solution
 ) -> bool:
-    """Tell whether a Newton step on the second tree leads to the same coefficients."""
-    size, total, _ = _fill(space, model, blocks, request, t, last.start[:0], last, work)
-    if size > work.window.index.size:
-        return False
+    """Tell whether a Newton step on the second tree's window leads to the same coefficients."""
     start = request.given[t] if request.mode == STEP else out.coef[t]
     copy(start, work.here.coef, start.size)
     if np.isnan(evaluate(model, penalty, work, size, work.here)):
         return False
-    if not find_step(model, work, total, 1e-11):
+    if not find_step(model, work, out.rows[t], 1e-11):
         return False
     for c in range(start.size):
         if not abs(start[c] + work.step[c] - out.coef[t, c]) < AGREEMENT[request.mode] * model.unit[c]:
@@ -184,39 +162,55 @@ def _confirmed(
     return True
 
 
-@compiled
+@entry
+def _solve_from(
+    position: int,
+    order: Ints,
+    custom: Floats,
+    records: tuple[Space, Model, Penalty, Blocks, Blocks, Request, Last, Work, Solution],
+) -> tuple[int, int]:
+    """Fit the targets in `order` from a position on. Return where it stopped, and the room needed."""
+    space, model, penalty = refer(records[0]), refer(records[1]), refer(records[2])
+    fitting, checking, request = refer(records[3]), refer(records[4]), refer(records[5])
+    last, work, out = refer(records[6]), refer(records[7]), refer(records[8])
+    while position < order.size and not request.stop[0]:
+        t = order[position]
+        if position % RUN == 0:
+            last.target[0], last.radius[0] = -1, 0.0
+        compressed = len(fitting.ranges) > 0
+        if compressed:
+            first, end, _ = range_on_line(space, request.targets[t])
+            compressed = end - first >= FEWEST_COMPRESSED
+        while True:
+            size, gain = _fill(space, model, fitting, compressed, request, t, custom[position], last, work)
+            if size > work.window.index.size:
+                return position, size
+            status = _attempt(space, model, penalty, request, t, size, gain, last, work, out)
+            if not compressed:
+                break
+            if status == OK:
+                size, gain = _fill(space, model, checking, compressed, request, t, custom[position], last, work)
+                if size <= work.window.index.size and _confirmed(model, penalty, request, t, size, work, out):
+                    break
+            compressed = False
+        out.status[t], last.target[0] = status, t if status == OK else -1
+        position += 1
+    return position, 0
+
+
 def solve_targets(
     space: Space,
     model: Model,
     penalty: Penalty,
-    trees: tuple[Blocks, Blocks, Blocks],
+    trees: tuple[Blocks, Blocks],
     request: Request,
     order: Ints,
     custom: Floats,
     out: Solution,
 ) -> None:
-    """Fit the targets in `order`. `trees` holds the blocks that fit, those that check, and none."""
-    work, columns = make_work(space, model, min(space.x.shape[1], 4096)), space.metric.size
-    last = Last(np.zeros(1, np.int64), np.zeros(1), np.empty(columns), np.empty(columns), model.start.copy())
-    for position in range(order.size):
-        if request.stop[0]:
-            return
-        t = order[position]
-        if position % RUN == 0:
-            last.target[0], last.radius[0] = -1, 0.0
-        compressed = len(trees[0].ranges) > 0
-        if compressed:
-            first, end, _ = range_on_line(space, request.targets[t])
-            compressed = end - first >= FEWEST_COMPRESSED
-        while True:
-            blocks = trees[0] if compressed else trees[2]
-            status = _attempt(space, model, penalty, blocks, request, t, custom[position], last, work, out)
-            if status < 0:
-                work = make_work(space, model, min(-2 * status, max(space.x.shape[1], -status)))
-            elif not compressed or (
-                status == OK and _confirmed(space, model, penalty, trees[1], request, t, last, work, out)
-            ):
-                break
-            else:
-                compressed = False
-        out.status[t], last.target[0] = status, t if status == OK else -1
+    """Fit the targets in `order`. `trees` holds the blocks that fit, and those that check."""
+    last, position, needed = make_last(space, model), 0, 2048
+    while needed:
+        work = make_work(space, model, min(2 * needed, max(space.x.shape[1], needed)))
+        records = (space, model, penalty, *trees, request, last, work, out)
+        position, needed = _solve_from(position, order, custom, records)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from locallik_pm.base.arrays import Floats, Ints
-from locallik_pm.base.jit import CHUNK, dot, inner
+from locallik_pm.base.jit import CHUNK, dot, inner, merged
 from locallik_pm.engine.linear import cholesky, from_working, set_identity, solve_factored
 from locallik_pm.engine.state import Model, Penalty, Work
 from locallik_pm.engine.sums import (
@@ -41,7 +41,7 @@ def invert(work: Work, chosen: Ints, block: Floats) -> None:
             block[k, m] = work.step[chosen[m]]
 
 
-@inner
+@merged
 def _jackknife(model: Model, work: Work, first: int, size: int, out: int) -> None:
     """Replace each row's score s by (I - w C X H⁻¹ Xᵀ)⁻¹ s, its score were it left out (HC3)."""
     k, owner, design = model.base.size, model.basis.owner, work.design
@@ -118,13 +118,14 @@ def sandwich(
         subtract_outer(model, work, first, size, window.square, halves, work.meat)
         for m in range(chosen if sketch.size else 0):
             influence, line = work.lines[0], work.lines[1]
+            index, weight = window.index[first:], window.weight[first:]
             influence[:size] = 0.0
             for c in range(count):
                 multiply(score[model.basis.owner[c]], work.design[c, first:], line, size)
                 add_multiple(work.mapped[m, c], line, influence, size)
             for i in range(size):
-                code = buckets[window.index[first + i]]
-                sketch[m, code >> 1] += (1 - 2 * (code & 1)) * window.weight[first + i] * influence[i]
+                code = buckets[index[i]]
+                sketch[m, code >> 1] += (1 - 2 * (code & 1)) * weight[i] * influence[i]
     for m in range(chosen):
         for a in range(count):
             work.step[a] = 0.0

@@ -56,11 +56,14 @@ def solve(problem: Problem, points: Floats, job: Job | None = None) -> Solution:
     """Fit at every point, shaped (target, columns then codes)."""
     job, count = job or Job(), len(points)
     out = _allocate(problem, count, job)
-    if not count:
+    if not count or (problem.shared and problem.shared.status != OK):
+        for array in out[1:]:
+            array[:] = np.nan
+        out.status[:] = problem.shared.status if problem.shared else OK
         return out
     targets = problem.geometry.targets(points, problem.smoothing, job.leave_out)
     order = _visiting_order(targets[:, :-1], problem.space.metric.size)
-    window = _window_size(problem, targets)
+    window = window_size(problem, targets)
     effort = count * (window + 50) * problem.basis.owner.size
     client = settings().client
     if client is None or count <= RUN:
@@ -93,7 +96,7 @@ def _visiting_order(targets: Floats, columns: int) -> Ints:
     return order[np.lexsort(targets[order, columns:].T)] if targets.shape[1] > columns else order
 
 
-def _window_size(problem: Problem, targets: Floats) -> float:
+def window_size(problem: Problem, targets: Floats) -> float:
     """Guess how many rows a window holds."""
     space, size = problem.space, problem.geometry.size
     if space.kernel in (GAUSSIAN, CUSTOM):
@@ -115,7 +118,7 @@ def _solve_here(
 ) -> None:
     space, kernel = problem.space, problem.smoothing.kernel
     model, penalty = _model(problem), _penalty(problem)
-    trees = (*_trees(problem, model, job, window, order.size), NO_BLOCKS)
+    trees = _trees(problem, model, job, window, order.size)
     if len(trees[0].ranges):
         effort *= min(FEWEST_COMPRESSED / window, 1)
     stop = np.zeros(1, np.int64)

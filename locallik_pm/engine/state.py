@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from locallik_pm.base.arrays import Floats, Ints, Mask
-from locallik_pm.base.jit import STRIDE, compiled
+from locallik_pm.base.jit import STRIDE
 from locallik_pm.smoothing.basis import Basis
 from locallik_pm.smoothing.space import Space
 from locallik_pm.smoothing.windows import Window, make_window
@@ -72,7 +72,22 @@ class Work(NamedTuple):
     mapped: Floats
 
 
-@compiled
+class Last(NamedTuple):
+    """The previous target's fit, and room to move it to the next."""
+
+    target: Ints  # Its number, or -1.
+    radius: Floats  # In the space's metric.
+    shift: Floats
+    stretch: Floats
+    start: Floats
+
+
+def make_last(space: Space, model: Model) -> Last:
+    """Allocate for a run that has not begun."""
+    shift, stretch = np.empty((2, space.metric.size))
+    return Last(np.full(1, -1), np.zeros(1), shift, stretch, np.empty(model.start.size))
+
+
 def make_work(space: Space, model: Model, room: int) -> Work:
     """Allocate for windows of up to `room` rows."""
     count, predictors = model.start.size, model.base.size

@@ -161,6 +161,7 @@ beta = Family(
             {"log(y)": pt.log, "log(1-y)": lambda y: pt.log1p(-y)},
             lambda mu, nu: [mu * nu - 1.0, (1.0 - mu) * nu - 1.0],
             lambda first, second: [(first + 1.0) / (first + second + 2.0), first + second + 2.0],
+            alike=True,
         ),
     ),
 )
@@ -182,6 +183,7 @@ von_mises = Family(
             {"cos(y)": pt.cos, "sin(y)": pt.sin},
             lambda mu, kappa: [kappa * pt.cos(mu), kappa * pt.sin(mu)],
             lambda first, second: [pt.arctan2(second, first), pt.sqrt(first**2 + second**2)],
+            alike=True,
         ),
     ),
     unimodal=False,

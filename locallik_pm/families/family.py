@@ -71,12 +71,15 @@ class NaturalForm:
     back : callable
         From the entries of η, then the known parameters, to all the parameters.
     known : tuple of str
+    alike : bool
+        Whether the entries of η play equal parts, and so have the same default degree.
     """
 
     statistics: Mapping[str, Callable[[Any], Tensor]]
     forward: Callable[..., Sequence[Tensor]]
     back: Callable[..., Sequence[Any]]
     known: tuple[str, ...] = ()
+    alike: bool = False
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -87,6 +87,8 @@ class Likelihood:
                 link = self.links[position]
                 unit_free = link.unit_free or parameter.period is not None
                 block = block._replace(link=link.name, unit_free=unit_free, period=parameter.period)
+            elif self.form and self.form.alike:
+                block = block._replace(degree=free[0].degree)
             blocks.append(block)
             start = stop
         return tuple(blocks)
@@ -150,15 +152,33 @@ class Likelihood:
         return bool(equal_computations([value], [link.inverse(self.eta[block.predictors[0]])]))
 
     @cached_property
-    def _unguarded(self) -> Tensor:
+    def reported(self) -> dict[str, Any]:
+        """The parameters as results show them."""
+        pairs = zip(self.family.parameters, self.values, strict=True)
+        return {p.name: p.report(value) if p.report else value for p, value in pairs}
+
+    def _observed(self, values: Sequence[Any]) -> Tensor:
         family, bounds = self.family, self._bounds
-        value = family.logp(self.y, *self.values)
+        value = family.logp(self.y, *values)
         if "exact" in bounds:
-            within = functions.log_mass(family, bounds.get("low"), bounds.get("high"), self.values)
+            within = functions.log_mass(family, bounds.get("low"), bounds.get("high"), values)
             value = pt.switch(bounds["exact"] > 0, value, 0.0) + within
         if "start" in bounds or "end" in bounds:
-            value -= functions.log_mass(family, bounds.get("start"), bounds.get("end"), self.values)
+            value -= functions.log_mass(family, bounds.get("start"), bounds.get("end"), values)
         return scalarize(value)
+
+    @cached_property
+    def _unguarded(self) -> Tensor:
+        return self._observed(self.values)
+
+    def logp_given(self, names: Sequence[str]) -> tuple[Tensor, dict[str, Tensor]]:
+        """Return `logp` with new inputs in place of some estimated parameters, and those inputs."""
+        inputs = {name: pt.dscalar() for name in names}
+        values = dict(zip(self.family.by_name, self.values, strict=True)) | inputs
+        value = self._observed(list(values.values()))
+        for name, given in inputs.items():
+            value = pt.switch(self.family.by_name[name].values.contains(given, {}), value, -np.inf)
+        return self._guarded(value), inputs
 
     def _guarded(self, value: Tensor) -> Tensor:
         if self.conditions:
@@ -173,10 +193,15 @@ class Likelihood:
     @cached_property
     def rows(self) -> Rows:
         """What the engine calls."""
-        value = self._guarded(algebra.without_constant_terms(self._unguarded, self.eta))
+        value = self._guarded(algebra.split_terms(self._unguarded, self.eta)[0])
         outputs = algebra.derivatives(value, self.eta)
         columns = algebra.data_inputs(outputs, self.eta)
         return Rows(RowFunction([*self.eta, *columns], outputs), ArrayFunction(self.data, columns))
+
+    @cached_property
+    def constant(self) -> ArrayFunction:
+        """From a row's data to the terms that `rows` leaves out, as they move no maximum."""
+        return ArrayFunction(self.data, algebra.split_terms(self._unguarded, self.eta)[1:])
 
     @cached_property
     def log_likelihood(self) -> ArrayFunction:

@@ -1,13 +1,16 @@
 """Simplifying and differentiating graphs of scalars."""
 
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import pytensor.scalar as ps
 import pytensor.tensor as pt
 from pytensor.graph.basic import Constant
+from pytensor.graph.replace import graph_replace, vectorize_graph
 from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.graph.traversal import ancestors, toposort
 
+from locallik_pm.graphs.backend import teach_pytensor
 from locallik_pm.graphs.ops import Tensor
 from locallik_pm.graphs.scalarize import flatten
 
@@ -42,13 +45,15 @@ def depends(value: Tensor, variables: Iterable[Tensor]) -> bool:
     return not set(variables).isdisjoint(ancestors([value]))
 
 
-def without_constant_terms(value: Tensor, variables: Sequence[Tensor]) -> Tensor:
-    """Drop the terms of a sum that hold none of the variables: they do not move its maximum."""
+def split_terms(value: Tensor, variables: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
+    """Split a sum into the terms that hold any of the variables, and those that hold none."""
+    zero = pt.constant(0.0, dtype="float64")
     if not depends(value, variables):
-        return pt.constant(0.0, dtype="float64")
+        return zero, value
     if value.owner and isinstance(value.owner.op.scalar_op, ps.Add | ps.Sub):
-        return value.owner.op(*(without_constant_terms(t, variables) for t in value.owner.inputs))
-    return value
+        varying, constant = zip(*(split_terms(t, variables) for t in value.owner.inputs), strict=True)
+        return value.owner.op(*varying), value.owner.op(*constant)
+    return value, zero
 
 
 def data_inputs(outputs: Sequence[Tensor], variables: Sequence[Tensor]) -> list[Tensor]:
@@ -68,3 +73,15 @@ def data_inputs(outputs: Sequence[Tensor], variables: Sequence[Tensor]) -> list[
 def constants(value: Tensor) -> list[float]:
     """Return the numbers that a graph of scalars holds."""
     return [float(leaf.data) for leaf in ancestors([value]) if isinstance(leaf, Constant)]
+
+
+def substitute(outputs: Sequence[Tensor], old: Sequence[Tensor], new: Sequence[Tensor]) -> list[Tensor]:
+    """Return graphs of scalars with some inputs replaced by other scalars."""
+    return graph_replace(flatten(outputs), dict(zip(old, new, strict=True)), strict=False)
+
+
+def on_tensors(outputs: Sequence[Tensor], old: Sequence[Tensor], new: Sequence[Any]) -> list[Tensor]:
+    """Return graphs of scalars applied to tensors that broadcast, ready for PyMC to compile."""
+    teach_pytensor()
+    tensors = [pt.as_tensor(value).astype("float64") for value in new]
+    return vectorize_graph(flatten(outputs), dict(zip(old, tensors, strict=True)))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from locallik_pm.base.arrays import Floats, Ints
-from locallik_pm.base.jit import inner
+from locallik_pm.base.jit import compiled, inner
 
 
 class Basis(NamedTuple):
@@ -23,22 +23,22 @@ class Basis(NamedTuple):
     axis: Ints
 
 
-def count_coefficients(columns: int, degrees: Sequence[int], regressors: int) -> int:
+def count_coefficients(columns: int, degrees: Sequence[int], regressors: int, leading: int) -> int:
     """Return the size that `make_basis` would give."""
     sizes = [math.comb(columns + degree, columns) if degree >= 0 else 0 for degree in degrees]
-    return sum(sizes) + regressors * sizes[0]
+    return sum(sizes) + regressors * sum(sizes[:leading])
 
 
 @lru_cache(maxsize=256)
-def make_basis(columns: int, degrees: tuple[int, ...], regressors: int) -> Basis:
+def make_basis(columns: int, degrees: tuple[int, ...], regressors: int, leading: int) -> Basis:
     """List all monomials up to each predictor's total degree, constant first; -1 gives none.
 
-    The first predictor has them once for the intercept, then once for each regressor.
+    The `leading` predictors have them once for the intercept, then once for each regressor.
     """
     terms = [
         (owner, regressor, axes)
         for owner, degree in enumerate(degrees)
-        for regressor in range(-1, 0 if owner else regressors)
+        for regressor in range(-1, regressors if owner < leading else 0)
         for order in range(degree + 1)
         for axes in combinations_with_replacement(range(columns), order)
     ]
@@ -101,3 +101,11 @@ def recentre(basis: Basis, old: Floats, shift: Floats, stretch: Floats, new: Flo
                 for k in range(had):
                     term *= stretch[j] if k < kept else shift[j] * (k + 1) / (k + 1 - kept)
             new[c] += term
+
+
+@compiled
+def design_of(basis: Basis, z: Floats, regressors: Floats) -> Floats:
+    """Return the design, shaped (coefficient, row)."""
+    design = np.empty((basis.owner.size, z.shape[1]))
+    fill_design(basis, z, regressors, z.shape[1], design)
+    return design

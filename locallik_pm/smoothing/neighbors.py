@@ -10,6 +10,7 @@ from locallik_pm.smoothing.space import Space
 from locallik_pm.smoothing.tree import next_node
 
 BINS = 256
+NEAR, FAR = -1.0, 1.0
 
 
 @inlined
@@ -46,13 +47,13 @@ def kth_on_line(x: Floats, centre: float, count: int) -> float:
 
 
 @inner
-def _box_distance(space: Space, node: int, target: Floats, far: bool) -> float:
-    """Return the squared distance to the nearest, or the farthest, point of a node's box."""
+def _box_distance(space: Space, node: int, target: Floats, side: float) -> float:
+    """Return the squared distance to the NEAR or the FAR point of a node's box."""
     total = 0.0
     for j in range(space.metric.size):
         low, high = space.boxes[node, 0, j], space.boxes[node, 1, j]
         half = 0.5 * (high - low)
-        gap = abs(wrapped((low - target[j]) + half, space.period[j])) + (half if far else -half)
+        gap = abs(wrapped((low - target[j]) + half, space.period[j])) + side * half
         total += (max(gap, 0.0) * space.metric[j]) ** 2
     return total
 
@@ -65,12 +66,12 @@ def collect(
 
     Returns their number. If that is more than there is room for, the lists are not complete.
     """
-    size, node, columns = 0, 1, space.metric.size
+    size, node, columns = 0, np.int64(1), space.metric.size
     while node:
-        if _box_distance(space, node, target, False) > limit * (1.0 + 1e-6) + 1e-20:
+        if _box_distance(space, node, target, NEAR) > limit * (1.0 + 1e-6) + 1e-20:
             node = next_node(node)
             continue
-        if 2 * node < len(space.boxes) and _box_distance(space, node, target, True) > limit:
+        if 2 * node < len(space.boxes) and _box_distance(space, node, target, FAR) > limit:
             node *= 2
             continue
         first, end = int(space.boxes[node, 0, -1]), int(space.boxes[node, 1, -1])
@@ -87,9 +88,10 @@ def collect(
                 distances[i] += (wrapped(x[i] - centre, period) * metric) ** 2
         for j in range(space.borrow.size):
             codes, level, borrow = space.codes[j, first:], target[columns + j], space.borrow[j]
+            ordered = space.ordered[j]
             for i in range(count):
                 steps = abs(codes[i] - level)
-                shares[i] *= 1.0 if steps == 0 else (borrow ** int(steps) if space.ordered[j] else borrow)
+                shares[i] *= 1.0 if steps == 0 else (borrow ** int(steps) if ordered else borrow)
         for i in range(count):
             distance, kept = distances[i], shares[i]
             index[size], squared[size], share[size] = first + i, distance, kept
@@ -100,20 +102,20 @@ def collect(
 @inner
 def first_guess(space: Space, target: Floats, count: float) -> float:
     """Return a squared distance that holds roughly `count` rows."""
-    node = 1
+    node = np.int64(1)
     while 2 * node < len(space.boxes):
         if space.boxes[2 * node, 1, -1] - space.boxes[2 * node, 0, -1] < count:
             break
         node *= 2
-        node += _box_distance(space, node + 1, target, False) < _box_distance(space, node, target, False)
-    near = _box_distance(space, node, target, False)
-    return near + 0.5 * (_box_distance(space, node, target, True) - near)
+        node += _box_distance(space, node + 1, target, NEAR) < _box_distance(space, node, target, NEAR)
+    near = _box_distance(space, node, target, NEAR)
+    return near + 0.5 * (_box_distance(space, node, target, FAR) - near)
 
 
 @inner
 def farthest(space: Space, target: Floats) -> float:
     """Return a squared distance that holds every row."""
-    return _box_distance(space, 1, target, True) * (1.0 + 1e-6)
+    return _box_distance(space, np.int64(1), target, FAR) * (1.0 + 1e-6)
 
 
 @inner

@@ -136,6 +136,11 @@ class Geometry:
         return self.columns.shape[1]
 
     @property
+    def count(self) -> int:
+        """The number of neighbours that there are."""
+        return round(self.mass.sum()) if self.mass.size else self.size
+
+    @property
     def on_a_line(self) -> bool:
         """Whether every window is a range of the sorted rows."""
         return len(self.columns) == 1 and not (self.period[0] or len(self.codes) or self.mass.size)
@@ -215,7 +220,7 @@ class Geometry:
     def _mass_around(self, codes: Floats, borrow: tuple[float, ...]) -> Any:
         """Count the rows, each by the weight that its categories get from each target's."""
         if not len(self.codes):
-            return self.mass.sum() if self.mass.size else self.size
+            return self.count
         (present, counts), (asked, which) = self._levels, distinct(codes)
         totals = []
         for level in asked:

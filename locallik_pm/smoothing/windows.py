@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from locallik_pm.base.arrays import Floats, Ints
-from locallik_pm.base.jit import compiled, inner, summing
+from locallik_pm.base.jit import dot, entry, inner, merged
+from locallik_pm.base.records import refer
 from locallik_pm.smoothing import neighbors
 from locallik_pm.smoothing.kernels import apply_kernel, extent_of
 from locallik_pm.smoothing.space import EARTH_RADIUS, Space
@@ -33,7 +34,6 @@ class Window(NamedTuple):
     radius: Floats  # For each column, in its own units.
 
 
-@compiled
 def make_window(space: Space, room: int) -> Window:
     """Allocate a window."""
     columns = space.metric.size
@@ -76,10 +76,11 @@ def range_on_line(space: Space, target: Floats) -> tuple[int, int, float]:
     return first, neighbors.rank_on_line(x, centre, limit, True), radius
 
 
-@inner
+@merged
 def _search(space: Space, target: Floats, hint: float, window: Window) -> tuple[int, float]:
     """List a window's rows through the tree. `hint` is the radius of a nearby target, or 0."""
     index, squared, share = window.index, window.spare, window.single
+    values, masses, mass = window.square, window.weight, space.mass
     radius, size, limit = target[-1], 0, -1.0
     if space.by_neighbors:
         wanted, everything = target[-1], neighbors.farthest(space, target)
@@ -91,15 +92,14 @@ def _search(space: Space, target: Floats, hint: float, window: Window) -> tuple[
                 return size, radius
             found = 0.0
             for i in range(size):
-                window.square[i] = squared[i]
-                window.weight[i] = share[i] * space.mass[index[i]] if space.mass.size else share[i]
-                found += window.weight[i]
+                values[i], masses[i] = squared[i], share[i] * mass[index[i]] if mass.size else share[i]
+                found += masses[i]
             if found >= wanted - 1e-9 or limit >= everything:
                 break
             growth = min(1.2 * (wanted / max(found, 1e-9)) ** (2.0 / space.metric.size), 4.0)
             limit = max(limit * growth, 1e-12 * everything)
         wanted = min(wanted, found)
-        radius = math.sqrt(neighbors.weighted_kth(window.square, window.weight, size, wanted, window.bins))
+        radius = math.sqrt(neighbors.weighted_kth(values, masses, size, wanted, window.bins))
         if space.sphere:
             radius = _arc(radius / space.metric[0]) * space.metric[0]
     needed = _squared_limit(space, radius)
@@ -121,7 +121,8 @@ def select_rows(
     Row `skip` is left out. `custom` is empty, or holds a user's kernel weight for every row. A
     number beyond the window's room asks for a larger window.
     """
-    index, share = window.index, window.single
+    index, share, case = window.index, window.single, space.weight
+    weight, square = window.weight, window.square
     if len(space.boxes):
         size, radius = _search(space, target, hint, window)
     else:
@@ -137,12 +138,11 @@ def select_rows(
             row = index[i]
             index[size], share[size] = row, share[i] * custom[row] if custom.size else share[i]
             size += (row != skip) & (share[size] > 0.0)
-    if space.weight.size:
+    if case.size:
         for i in range(size):
-            share[i] *= space.weight[index[i]]
+            share[i] *= case[index[i]]
     for i in range(size):
-        window.weight[i] = share[i]
-        window.square[i] = share[i] * share[i]
+        weight[i], square[i] = share[i], share[i] * share[i]
     gather(space.x, index, size, window.z)
     return size, radius
 
@@ -172,7 +172,7 @@ def _flatten_sphere(target: Floats, z: Floats, size: int) -> None:
         z[2, i] = 0.0
 
 
-@summing
+@inner
 def weigh(space: Space, target: Floats, radius: float, size: int, window: Window) -> float:
     """Turn the window's x into z, and apply the kernel. Return the factor on the weights."""
     kernel = window.spare
@@ -187,15 +187,12 @@ def weigh(space: Space, target: Floats, radius: float, size: int, window: Window
             for i in range(size):
                 kernel[i] += z[i] * z[i]
     apply_kernel(space.kernel, kernel, size)
-    total = squares = 0.0
-    for i in range(size):
-        total += window.weight[i] * kernel[i]
+    total = dot(window.weight, kernel, size)
     if not total > 0.0:
         return 0.0
     _rescale(window, size, kernel, 1.0 / total)  # In two steps, lest the squares underflow.
-    for i in range(size):
-        squares += window.square[i]
     kernel[:size] = 1.0
+    squares = dot(window.square, kernel, size)
     _rescale(window, size, kernel, 1.0 / squares)
     return 1.0 / total / squares
 
@@ -216,24 +213,30 @@ def _rescale(window: Window, size: int, kernel: Floats, factor: float) -> None:
         single[i] *= by
 
 
-@compiled
-def _listed(space: Space, target: Floats, custom: Floats) -> tuple[Ints, Floats, Floats, Floats]:
-    size = 1024
-    while True:
-        window = make_window(space, min(2 * size, space.x.shape[1]))
-        size, radius = select_rows(space, target, -1, custom, 0.0, window)
-        if size <= window.index.size:
-            break
-    weigh(space, target, radius, size, window)
+@entry
+def _fill(whole: Space, target: Floats, custom: Floats, room: Window) -> int:
+    space, window = refer(whole), refer(room)
+    size, radius = select_rows(space, target, np.int64(-1), custom, 0.0, window)
+    if size <= window.index.size:
+        weigh(space, target, radius, size, window)
+    return size
+
+
+def _listed(space: Space, target: Floats, custom: Floats) -> tuple[Ints, Floats, Floats]:
+    size, room = 1024, 0
+    while size > room:
+        room = min(2 * size, space.x.shape[1])
+        window = make_window(space, room)
+        size = _fill(space, target, custom, window)
     z = window.z[: 2 if space.sphere else len(window.z), :size].copy()
-    return window.index[:size].copy(), z, window.weight[:size].copy(), window.radius
+    return window.index[:size].copy(), z, window.weight[:size].copy()
 
 
 def custom_weights(space: Space, kernel: Any, target: Floats) -> Floats:
     """Return a callable kernel's weight for every row, or nothing for a named kernel."""
     if not callable(kernel):
         return np.empty(0)
-    index, z, *_ = _listed(space, target, np.empty(0))
+    index, z, _ = _listed(space, target, np.empty(0))
     weights = np.zeros(space.x.shape[1])
     weights[index] = call_kernel(kernel, z.T * (space.metric[: len(z)] > 0))
     return weights
@@ -254,4 +257,4 @@ def call_kernel(kernel: Any, u: Floats) -> Floats:
 
 def window_at(space: Space, kernel: Any, target: Floats) -> tuple[Ints, Floats, Floats]:
     """Return one target's rows, their z shaped (column, row), and their weights."""
-    return _listed(space, target, custom_weights(space, kernel, target))[:3]
+    return _listed(space, target, custom_weights(space, kernel, target))

@@ -1,0 +1,21 @@
+"""Powers of stacks of covariance matrices. A matrix that holds NaN gives NaN."""
+
+import numpy as np
+
+from locallik_pm.base.arrays import Floats
+
+
+def matrix_power(matrices: Floats, power: float) -> Floats:
+    """Raise symmetric matrices to a power, on the directions in which they are positive."""
+    finite = np.isfinite(matrices).all(axis=(-1, -2), keepdims=True)
+    values, vectors = np.linalg.eigh(np.where(finite, matrices, 0.0))
+    positive = values > 1e-14 * values[..., -1:]
+    powered = np.where(positive, values, 1.0) ** power * positive
+    return np.where(finite, (vectors * powered[..., None, :]) @ vectors.swapaxes(-1, -2), np.nan)
+
+
+def square_root(covariances: Floats) -> Floats:
+    """Return R with R Rᵀ equal to each covariance. A change of units only rescales its rows."""
+    size = np.sqrt(np.maximum(np.diagonal(covariances, axis1=-2, axis2=-1), 0.0))
+    safe = np.where(size > 0, size, 1.0)
+    return size[..., None] * matrix_power(covariances / safe[..., None] / safe[..., None, :], 0.5)

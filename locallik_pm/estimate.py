@@ -1,0 +1,47 @@
+"""The fit at a set of targets, as plain arrays."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from locallik_pm.base.arrays import Floats, Ints, Mask
+from locallik_pm.base.status import OK
+from locallik_pm.engine.interpolate import MANY_TARGETS, at_many
+from locallik_pm.engine.run import Job, solve
+from locallik_pm.problem import Problem
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """The maximum at each target.
+
+    Attributes
+    ----------
+    problem : Problem
+    points : ndarray
+        The targets, shaped (target, columns then codes).
+    status, coef, radius, rows : ndarray
+        As in `locallik_pm.engine.driver.Solution`.
+    interpolated : ndarray
+    """
+
+    problem: Problem
+    points: Floats
+    status: Ints
+    coef: Floats
+    radius: Floats
+    rows: Floats
+    interpolated: Mask
+
+    def theta(self, chosen: Ints) -> Floats:
+        """Return the chosen coefficients, then the shared values. All are NaN at a failed target."""
+        shared = np.where(self.status[:, None] == OK, [*self.problem.fixed.values()], np.nan)
+        return np.c_[self.coef[:, chosen], shared]
+
+
+def estimate(problem: Problem, points: Floats) -> Estimate:
+    """Fit the problem at the points."""
+    job = Job(chosen=problem.constants) if len(points) > MANY_TARGETS else Job()
+    solved, between = at_many(problem, points, lambda at: solve(problem, at, job), job.chosen)
+    radius = solved.radius[:, : len(problem.geometry.columns)]
+    return Estimate(problem, points, solved.status, solved.coef, radius, solved.rows, between)

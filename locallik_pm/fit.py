@@ -1,0 +1,413 @@
+"""The result of a fit."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from os import PathLike
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from locallik_pm import shape
+from locallik_pm.base.messages import choose, probability
+from locallik_pm.base.status import NAMES, warn_of_failures
+from locallik_pm.inference import bands
+from locallik_pm.inference.covariance import METHODS
+from locallik_pm.inference.gaussian import Gaussian
+from locallik_pm.inputs.targets import read_conditions
+from locallik_pm.reporting import posterior, summary
+from locallik_pm.reporting.held_out import held_out_scores
+from locallik_pm.reporting.view import View
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from locallik_pm.model import LocalLikelihood
+
+
+class Fit:
+    """The estimated distribution of y at each target. `LocalLikelihood.fit` makes one.
+
+    Results are xarray objects whose first dimension is ``target``, in the order given. A target
+    that failed holds NaN, and its `status` says why.
+
+    Methods that take ``**given`` accept the arguments of `given`. With censoring or truncation,
+    they describe y as it was before either.
+    """
+
+    def __init__(self, model: LocalLikelihood, view: View) -> None:
+        self._model, self._view = model, view
+        self._labels, self._estimate = view.labels, view.estimate
+
+    def __repr__(self) -> str:
+        return summary.as_text("Fit", summary.describe_fit(self._labels.specification, self._estimate))
+
+    def _repr_html_(self) -> str:
+        facts = summary.describe_fit(self._labels.specification, self._estimate)
+        return summary.as_html("Fit", facts, self.summary())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        arrays = {name: value for name, value in vars(self._estimate).items() if name != "problem"}
+        return self._model._restore_fit, (self._labels.columns, arrays, self._view.conditions)
+
+    @property
+    def model(self) -> LocalLikelihood:
+        """The model that was fitted, which can fit other targets."""
+        return self._model
+
+    def given(self, *, regressors: Any = None, offset: Any = None, known: Any = None) -> Fit:
+        """Return the same fit under new conditions. Nothing is refitted.
+
+        Parameters
+        ----------
+        regressors : array-like, optional
+            Their values at each target. Without them, parameters are at regressors of 0.
+        offset : array-like, optional
+            One value, or one for each target. Without it, results are at offset 0.
+        known : dict, optional
+            Known parameters at the targets, such as ``{"n": 10}``.
+
+        Returns
+        -------
+        Fit
+        """
+        view, count = self._view, len(self._estimate.points)
+        conditions = read_conditions(self._labels.specification, count, view.conditions, regressors, offset, known)
+        return self if conditions is view.conditions else Fit(self._model, replace(view, conditions=conditions))
+
+    def _under(self, given: dict[str, Any]) -> View:
+        for name in given:
+            choose(name, ["regressors", "offset", "known"], "argument")
+        return self.given(**given)._view
+
+    @property
+    def params(self) -> xr.Dataset:
+        """The distribution's parameters, named as in PyMC."""
+        view = self._view
+        return xr.Dataset({name: view.values(view.parameter(name), name) for name in view.distribution.family.by_name})
+
+    @property
+    def eta(self) -> xr.Dataset:
+        """The estimated parameters on the link scale."""
+        state, labels = self._view.centre(), self._labels
+        return xr.Dataset({
+            block.name: labels.array(np.hstack([state[j] for j in block.predictors]), **labels.block_axes(block))
+            for block in self._estimate.problem.likelihood.blocks
+        })  # fmt: skip
+
+    @property
+    def natural(self) -> xr.DataArray:
+        """The natural parameters of an exponential family, shaped (target, statistic)."""
+        values, form = self._view.distribution.natural(self._view.centre()), self._estimate.problem.likelihood.form
+        assert form is not None
+        return self._labels.array(values[..., 0].T, "natural", statistic=list(form.statistics))
+
+    @property
+    def coef(self) -> xr.Dataset:
+        """For each parameter, the coefficients of the monomials in z = (x - x0) / radius."""
+        return self._labels.coefficients(self._estimate.theta(np.arange(self._estimate.coef.shape[1])))
+
+    @property
+    def radius(self) -> xr.DataArray:
+        """Each window's half-width in x's units (days for dates), by column if there are several."""
+        names = self._labels.specification.covariates.continuous_names
+        return self._labels.array(self._estimate.radius.copy(), "radius", **({"covariate": names} if len(names) > 1 else {}))
+
+    @property
+    def effects(self) -> xr.Dataset:
+        """The first parameter's intercept and regressors' coefficients, on the link scale."""
+        return self._view.values(self._view.effects(), self._estimate.problem.likelihood.blocks[0].name).to_dataset()
+
+    @property
+    def status(self) -> xr.DataArray:
+        """``ok``, ``empty``, ``rank_deficient``, ``unbounded``, ``invalid`` or ``not_converged``."""
+        return self._labels.array(NAMES[self._estimate.status], "status")
+
+    @property
+    def extrapolated(self) -> xr.DataArray:
+        """Whether each target lies outside the data."""
+        return self._labels.array(self._estimate.problem.geometry.outside(self._estimate.points), "extrapolated")
+
+    @property
+    def interpolated(self) -> xr.DataArray:
+        """Whether each target was interpolated between exact fits, as happens beyond 5,000."""
+        return self._labels.array(self._estimate.interpolated.copy(), "interpolated")
+
+    @property
+    def effective_size(self) -> xr.DataArray:
+        """The effective number of rows in each window, (Σw)² / Σw²."""
+        return self._labels.array(self._estimate.rows.copy(), "effective_size")
+
+    def _of_y(self, what: str, y: Any, given: dict[str, Any]) -> xr.DataArray:
+        view = self._under(given)
+        return view.values(view.of_y(what, y), what)
+
+    def pdf(self, y: Any, **given: Any) -> xr.DataArray:
+        """Return the density, or the probability of a count or label, shaped (target, y)."""
+        return self._of_y("pdf", y, given)
+
+    def logpdf(self, y: Any, **given: Any) -> xr.DataArray:
+        """Return the logarithm of `pdf`."""
+        return self._of_y("logpdf", y, given)
+
+    def cdf(self, y: Any, **given: Any) -> xr.DataArray:
+        """Return P(Y <= y), shaped (target, y)."""
+        return self._of_y("cdf", y, given)
+
+    def survival(self, y: Any, **given: Any) -> xr.DataArray:
+        """Return P(Y > y), shaped (target, y)."""
+        return self._of_y("survival", y, given)
+
+    def logsurvival(self, y: Any, **given: Any) -> xr.DataArray:
+        """Return the logarithm of `survival`, accurate far into the tail."""
+        return self._of_y("logsurvival", y, given)
+
+    def hazard(self, y: Any, **given: Any) -> xr.DataArray:
+        """Return the density over P(Y >= y), shaped (target, y)."""
+        return self._of_y("hazard", y, given)
+
+    def ppf(self, q: Any, **given: Any) -> xr.DataArray:
+        """Return the quantiles at probabilities q, shaped (target, q)."""
+        view = self._under(given)
+        return view.values(view.quantiles(q), "ppf")
+
+    def mean(self, **given: Any) -> xr.DataArray:
+        """Return the mean of y; for angles, the mean direction."""
+        view = self._under(given)
+        return view.values(view.moment(0), "mean")
+
+    def var(self, **given: Any) -> xr.DataArray:
+        """Return the variance of y; for angles, the circular variance."""
+        view = self._under(given)
+        return view.values(view.moment(1), "var")
+
+    def log_likelihood(self, y: Any, *, censored: Any = None, truncated: Any = None, **given: Any) -> xr.DataArray:
+        """Return the log density of one y for each target, as for held-out rows.
+
+        Parameters
+        ----------
+        y : array-like or Between
+        censored, truncated : tuple, optional
+            As for `LocalLikelihood`. Bounds that the model has for all rows apply by default.
+        **given
+            See `given`.
+
+        Returns
+        -------
+        xarray.DataArray
+        """
+        scores = held_out_scores(self._under(given), y, censored, truncated)
+        return self._labels.array(scores, "log_likelihood")
+
+    def dist(self, **given: Any) -> Any:
+        """Return the fitted PyMC distribution, unnamed, with an entry for each target."""
+        view = self._under(given)
+        view.require_conditions()
+        return view.distribution.pymc([array[:, 0] if array.ndim else array for array in view.centre()])
+
+    def _for_shape(self, what: str, given: dict[str, Any]) -> View:
+        view = self._under(given)
+        view.require_conditions()
+        view.distribution.require_order(what)
+        return view
+
+    def modes(self, **given: Any) -> xr.DataArray:
+        """Return the density's local maxima, highest first, shaped (target, mode) with NaN to fill."""
+        view = self._for_shape("modes", given)
+        found = shape.modes(view.distribution, view.centre())
+        return self._labels.array(found, "modes", mode=range(found.shape[1]))
+
+    def hdr(self, prob: float = 0.95, **given: Any) -> xr.Dataset:
+        """Return the smallest set of y with probability `prob`: ``lower`` and ``upper`` by interval."""
+        view = self._for_shape("highest-density region", given)
+        ends = shape.highest_density(view.distribution, view.centre(), probability(prob, "prob"))
+        arrays = [self._labels.array(end, interval=range(end.shape[1])) for end in ends]
+        return xr.Dataset(dict(zip(("lower", "upper"), arrays, strict=True)))
+
+    def derivative(self, parameter: str, wrt: str | None = None, order: int = 1, **given: Any) -> xr.DataArray:
+        """Return a parameter's derivative in x, from the local polynomial.
+
+        Parameters
+        ----------
+        parameter : str
+        wrt : str, optional
+            The column of x, if there are several. The result is per unit of it: per day for
+            dates, and per km east or north on a sphere.
+        order : int
+            At most the polynomial's degree.
+        **given
+            See `given`.
+
+        Returns
+        -------
+        xarray.DataArray
+        """
+        view = self._under(given)
+        name = choose(parameter, view.distribution.family.by_name, "parameter")
+        return view.values(view.derivative(name, wrt, order), name)
+
+    def band(
+        self,
+        what: str,
+        prob: float = 0.95,
+        simultaneous: bool = False,
+        *,
+        y: Any = None,
+        q: Any = None,
+        derivative: int = 0,
+        wrt: str | None = None,
+        covariance: str = "default",
+        **given: Any,
+    ) -> xr.Dataset:
+        """Return a confidence band.
+
+        Parameters
+        ----------
+        what : str
+            A parameter; ``"mean"`` or ``"var"``; ``"pdf"``, ``"logpdf"``, ``"cdf"``,
+            ``"survival"`` or ``"hazard"`` at `y`; ``"ppf"`` at `q`; ``"effects"``; or a regressor.
+        prob : float
+            The chance that the band covers the truth.
+        simultaneous : bool
+            Whether it covers at all targets and values at once, or at each alone.
+        y, q : array-like, optional
+        derivative : int
+            The order of a parameter's derivative along the column `wrt`, if one is wanted.
+        wrt : str, optional
+        covariance : {"default", "hc3", "model"}
+            The default is the HC3 sandwich plus an allowance for smoothing bias. The others leave
+            bias out, and cover less often; ``"model"`` also trusts the family's variance.
+        **given
+            See `given`.
+
+        Returns
+        -------
+        xarray.Dataset
+            ``lower``, ``estimate`` and ``upper``.
+        """
+        view, prob = self._under(given), probability(prob, "prob")
+        quantity = view.quantity(what, y, q, derivative, wrt)
+        gaussian = self._gaussian(quantity.chosen, covariance, bool(simultaneous))
+        ends = bands.band(gaussian, quantity.function, view.validity(quantity.chosen), prob, bool(simultaneous))
+        arrays = [self._labels.array(end, **quantity.axes) for end in ends]
+        return xr.Dataset(dict(zip(("lower", "estimate", "upper"), arrays, strict=True)), attrs={"prob": prob})
+
+    def _gaussian(self, chosen: Any, covariance: str, joint: bool) -> Gaussian:
+        gaussian = Gaussian.around(self._estimate, chosen, choose(covariance, METHODS, "covariance"), joint)
+        warn_of_failures(gaussian.spread.status)
+        return gaussian
+
+    def standard_errors(self, covariance: str = "default") -> xr.Dataset:
+        """Return standard errors on the link scale: of `effects` if there are regressors, else of `eta`.
+
+        Parameters
+        ----------
+        covariance : {"default", "hc3", "model"}
+            As for `band`. ``"model"`` is what GWR4, mgwr and locfit report.
+
+        Returns
+        -------
+        xarray.Dataset
+        """
+        problem, labels = self._estimate.problem, self._labels
+        errors = np.linalg.norm(self._gaussian(problem.constants, covariance, False).root, axis=2)
+        owners, arrays = problem.owners(problem.constants), {}
+        for block in problem.likelihood.blocks:
+            effects = labels.specification.regressors and block is problem.likelihood.blocks[0]
+            axes = self._view.effects().axes if effects else labels.block_axes(block)
+            arrays[block.name] = labels.array(errors[:, np.isin(owners, block.predictors)], **axes)
+        return xr.Dataset(arrays)
+
+    def sample(
+        self, draws: int = 1000, method: str = "laplace", random_seed: Any = None, *, chains: int = 2, **keywords: Any
+    ) -> xr.DataTree:
+        """Draw the parameters jointly at all targets, and a y from each draw.
+
+        Parameters
+        ----------
+        draws : int
+            For each chain.
+        method : {"laplace", "nuts"}
+            A normal approximation on the link scale, or PyMC's sampler on the calibrated Potential.
+        random_seed : int or numpy.random.Generator, optional
+        chains : int
+        **keywords
+            Passed to ``pm.sample``.
+
+        Returns
+        -------
+        xarray.DataTree
+            For ArviZ. ``posterior`` holds each parameter and its ``_coef``;
+            ``posterior_predictive`` holds ``y`` if the conditions at the targets are all given.
+        """
+        return posterior.sample(self._view, draws, method, random_seed, chains, keywords)
+
+    def to_dataframe(self) -> pd.DataFrame:
+        """Return a row for each target: x, the parameters, any effects, and the status."""
+        arrays = dict(self.params.items())
+        if self._labels.specification.regressors:
+            arrays |= {"effect": next(iter(self.effects.values()))}
+        return summary.as_frame(self._labels, arrays | {a.name: a for a in (self.status, self.extrapolated)})
+
+    def summary(self) -> pd.DataFrame:
+        """Return the range of each parameter, and of the windows' sizes, over the targets."""
+        frame = self.to_dataframe().iloc[:, len(self._labels.columns) : -2]
+        frame["effective_size"] = self._estimate.rows
+        return frame.quantile([0, 0.25, 0.5, 0.75, 1]).T.set_axis(["min", "25%", "median", "75%", "max"], axis=1)
+
+    def plot(self, what: str | None = None, *, prob: float = 0.95, quantiles: Any = (0.05, 0.95), ax: Axes | None = None) -> Axes:
+        """Plot the fit against x: curves for one column, and a surface or map for two.
+
+        Parameters
+        ----------
+        what : str, optional
+            A parameter or a regressor. By default, y's mean or median with the data.
+        prob : float
+            Of the confidence band.
+        quantiles : sequence of float
+            The predictive quantiles that the default plot draws.
+        ax : matplotlib.axes.Axes, optional
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+        """
+        from locallik_pm.plots.curves import plot_fit
+
+        return plot_fit(self, what, prob, quantiles, ax)
+
+    def plot_density(self, kind: str = "slices", *, y: Any = None, targets: Any = None, prob: float = 0.95, ax: Axes | None = None) -> Axes:
+        """Plot the conditional density.
+
+        Parameters
+        ----------
+        kind : {"slices", "heatmap"}
+            Densities at a few targets with their bands, or the density over x and y.
+        y : array-like, optional
+            Where to evaluate it. By default, wherever it has mass.
+        targets : sequence of int, optional
+            The positions of the targets to slice. By default, up to four.
+        prob : float
+        ax : matplotlib.axes.Axes, optional
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+        """
+        from locallik_pm.plots.densities import plot_density
+
+        return plot_density(self, kind, y, targets, prob, ax)
+
+    def plot_diagnostics(self, *, ax: Any = None) -> Any:
+        """Plot leave-one-out residuals against x and the normal, and leverage. Return three axes."""
+        from locallik_pm.plots.checks import plot_diagnostics
+
+        return plot_diagnostics(self._model, ax)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the fit, its model and its data to one netCDF file, which `load` reads."""
+        from locallik_pm.storage import write
+
+        write(self._view, path)

@@ -1,0 +1,84 @@
+"""The joint normal approximation to coefficients at all targets, and to the shared values."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from locallik_pm.base.arrays import Floats, Ints, Mask
+from locallik_pm.base.matrices import matrix_power, square_root
+from locallik_pm.estimate import Estimate
+from locallik_pm.inference.covariance import Spread, spread_of
+from locallik_pm.problem import Problem
+
+
+@dataclass(frozen=True, eq=False)
+class Gaussian:
+    """For each target, a normal vector θ: the `chosen` coefficients, then the shared values."""
+
+    problem: Problem
+    chosen: Ints
+    centre: Floats
+    spread: Spread
+
+    @staticmethod
+    def around(estimate: Estimate, chosen: Ints, method: str = "default", joint: bool = False) -> "Gaussian":
+        """Approximate around a fit. Only a `joint` approximation can draw."""
+        return Gaussian(estimate.problem, chosen, estimate.theta(chosen), spread_of(estimate, chosen, method, joint))
+
+    def _with_shared(self, local: Floats) -> Floats:
+        count, size = self.chosen.size, self.centre.shape[1]
+        whole = np.zeros((len(local), size, size))
+        whole[:, :count, :count] = local
+        if self.problem.shared:
+            whole[:, count:, count:] = self.problem.shared.covariance
+        return whole
+
+    @cached_property
+    def root(self) -> Floats:
+        """A square root of each target's covariance."""
+        return square_root(self._with_shared(self.spread.covariance))
+
+    def deviations(self, count: int, rng: np.random.Generator) -> Floats:
+        """Draw θ less its centre, shaped (target, draw, entry).
+
+        All targets share one normal multiplier for each bucket of rows, and one for the bias, so
+        every draw is a smooth curve.
+        """
+        spread, local = self.spread, self.chosen.size
+        root = square_root(spread.variance)
+        size = np.sqrt(np.diagonal(spread.variance, axis1=1, axis2=2))[:, :, None]
+        size = np.where(size > 0, size, 1.0)
+        # The sketch gives the correlation between targets; each one's covariance is then made exact.
+        sketch = np.concatenate([spread.sketch, 0.03 * root], axis=2) / size
+        whiten = matrix_power(sketch @ sketch.swapaxes(1, 2), -0.5)
+        loadings = np.concatenate([root @ whiten @ sketch, spread.bias[:, :, None]], axis=2)
+        noise = rng.standard_normal((loadings.shape[2], count))
+        moved = np.empty((len(loadings), count, self.centre.shape[1]))
+        moved[..., :local] = (loadings.reshape(-1, len(noise)) @ noise).reshape(-1, local, count).swapaxes(1, 2)
+        if shared := self.problem.shared:
+            moved[..., local:] = rng.standard_normal((count, shared.values.size)) @ square_root(shared.covariance).T
+        return moved
+
+    def draw(self, count: int, rng: np.random.Generator, valid: Callable[[Floats], Mask] | None) -> Floats:
+        """Draw valid values of θ, shaped (target, draw, entry)."""
+        # Few halvings leave a draw that was shortened well inside the valid set.
+        return self.displaced(self.deviations(count, rng), valid, 4)
+
+    def displaced(self, deviations: Floats, valid: Callable[[Floats], Mask] | None, halvings: int) -> Floats:
+        """Add deviations, shaped (target, ..., entry), shortened where they would be invalid."""
+        centre = np.expand_dims(self.centre, tuple(range(1, deviations.ndim - 1)))
+        theta = centre + deviations
+        if self.problem.prior:
+            shapes = self.problem.prior.shapes
+            owners = self.problem.owners(self.chosen)
+            theta = np.clip(theta, [shapes[j].lower for j in owners], [shapes[j].upper for j in owners])
+        if valid is None or (inside := valid(theta) | np.isnan(theta).any(axis=-1)).all():
+            return theta
+        good, bad = np.where(inside, 1.0, 0.0)[..., None], np.ones((*inside.shape, 1))
+        for _ in range(halvings):
+            middle = (good + bad) / 2
+            passes = valid(centre + middle * (theta - centre))[..., None]
+            good, bad = np.where(passes, middle, good), np.where(passes, bad, middle)
+        return centre + good * (theta - centre)

@@ -1,0 +1,1 @@
+"""From the arguments that users give to a validated problem."""

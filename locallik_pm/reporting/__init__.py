@@ -1,0 +1,1 @@
+"""Results with names: xarray objects, summaries and files."""

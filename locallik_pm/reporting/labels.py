@@ -1,0 +1,98 @@
+"""Names and coordinates for results."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from locallik_pm.base.arrays import Floats
+from locallik_pm.families.likelihood import Block
+from locallik_pm.inputs.columns import Column
+from locallik_pm.inputs.specification import Specification
+from locallik_pm.smoothing.basis import monomial_label
+
+# Names of dimensions and variables, which a column's coordinate must not take.
+RESERVED = {
+    *("target", "row", "y", "q", "chain", "draw", "lower", "estimate", "upper", "status", "mean"),
+    *("regressor", "covariate", "statistic", "category", "component", "spline", "mode", "interval"),
+    *("extrapolated", "effective_size", "leverage", "pit", "residual", "loo", "df", "deviance"),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    """Labels for results along `dim`, which has an entry for each value of the `columns` of x."""
+
+    specification: Specification
+    columns: Sequence[Column]
+    dim: str = "target"
+
+    @cached_property
+    def coords(self) -> xr.Coordinates:
+        """Positions along the dimension, and x beside them."""
+        taken = RESERVED | set(self.specification.problem.likelihood.family.by_name)
+        coords: dict[str, Any] = {self.dim: np.arange(self.columns[0].values.size)}
+        for name, column in zip(self.specification.covariates.names, self.columns, strict=True):
+            decoded = column.coding.decode(column.values.copy())
+            coords[f"{name}_" if name in taken else name] = (self.dim, decoded)
+        return xr.Coordinates(coords)
+
+    @cached_property
+    def axes(self) -> dict[str, Any]:
+        """The labels along each dimension that a parameter can have."""
+        y = self.specification.table.columns["y"]
+        components = [column.name or f"y{j}" for j, column in enumerate(y)]
+        return {
+            "category": list(y[0].coding.levels),
+            "component": components,
+            "component_bis": components,
+            "spline": range(len(self.specification.problem.degrees)),
+            "regressor": ["Intercept", *self.specification.regressors],
+        }
+
+    def array(self, values: Any, name: str | None = None, lead: Sequence[str] = (), **axes: Any) -> xr.DataArray:
+        """Label values shaped (*lead, dim, *axes). A last axis that is flat is unfolded."""
+        values = np.asarray(values)
+        shape = (*values.shape[: len(lead) + 1], *(len(labels) for labels in axes.values()))
+        coords = self.coords.assign({dim: np.asarray(labels) for dim, labels in axes.items()}) if axes else self.coords
+        return xr.DataArray(values.reshape(shape), coords, (*lead, self.dim, *axes), name)
+
+    def parameter_axes(self, name: str) -> dict[str, Any]:
+        """Return the dimensions of a parameter's entries."""
+        return {dim: self.axes[dim] for dim in self.specification.problem.likelihood.family.by_name[name].dims}
+
+    def response_axes(self) -> dict[str, Any]:
+        """Return the dimensions of one y."""
+        return {"component": self.axes["component"]} if self.specification.problem.likelihood.family.width else {}
+
+    def block_axes(self, block: Block) -> dict[str, Any]:
+        """Return the dimension of a vector parameter's polynomials."""
+        if not block.vector:
+            return {}
+        labels = self.axes[self.specification.problem.likelihood.family.by_name[block.name].dims[0]]
+        count = len(block.predictors)
+        # A categorical's are log odds against its first label; a covariance's fill half a matrix.
+        halves = [f"{a},{b}" for i, a in enumerate(labels) for b in labels[: i + 1]] if count > len(labels) else labels
+        return {f"{block.name}_predictor": halves[-count:]}
+
+    def term_axes(self, block: Block) -> dict[str, Any]:
+        """Return the dimensions of a parameter's coefficients."""
+        basis, specification = self.specification.problem.basis, self.specification
+        terms = []
+        for c in np.flatnonzero(basis.owner == block.predictors[0]):
+            label = monomial_label(basis.powers[c], specification.covariates.continuous_names)
+            regressor = specification.regressors[basis.regressor[c]] if basis.regressor[c] >= 0 else None
+            terms.append(label if regressor is None else regressor if label == "1" else f"{regressor}:{label}")
+        return self.block_axes(block) | {f"{block.name}_term": terms or ["1"]}
+
+    def coefficients(self, theta: Floats, suffix: str = "", lead: Sequence[str] = ()) -> xr.Dataset:
+        """Label θ: all the local coefficients, then the shared values."""
+        problem = self.specification.problem
+        owners = problem.owners(np.arange(problem.basis.owner.size))
+        return xr.Dataset({
+            block.name + suffix: self.array(theta[..., np.isin(owners, block.predictors)], None, lead, **self.term_axes(block))
+            for block in problem.likelihood.blocks
+        })  # fmt: skip

@@ -1,0 +1,164 @@
+"""Comparing families, degrees, kernels and amounts of smoothing by leave-one-out."""
+
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from locallik_pm.base.status import OK, warn
+from locallik_pm.base.tasks import on_workers
+from locallik_pm.families.catalogue import FIXED
+from locallik_pm.inputs.parameters import family_name
+from locallik_pm.inputs.specification import with_smoothing
+from locallik_pm.leave_out import Assessment
+from locallik_pm.model import LocalLikelihood, from_specification
+
+SIZES = ("span", "neighbors", "bandwidth")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Selection:
+    """The outcome of `select`.
+
+    Attributes
+    ----------
+    table : pandas.DataFrame
+        A row for each candidate, best first. ``elpd`` is the leave-one-out log density;
+        ``elpd_diff`` and ``dse`` are its difference from the best and that difference's standard
+        error. ``failed`` counts rows that could not be predicted, which make ``elpd`` -inf.
+    models : list of LocalLikelihood
+        In the table's order.
+    """
+
+    table: pd.DataFrame
+    models: list[LocalLikelihood]
+
+    def __repr__(self) -> str:
+        return repr(self.table)
+
+    def _repr_html_(self) -> str:
+        return str(self.table.to_html(escape=True))
+
+    @property
+    def best(self) -> LocalLikelihood:
+        """The model in the table's first row."""
+        return self.models[0]
+
+    def plot(self, *, ax: Any = None) -> Any:
+        """Plot each candidate's difference from the best, with its standard error."""
+        from locallik_pm.plots.checks import plot_selection
+
+        return plot_selection(self.table, ax)
+
+
+def select(
+    x: Any,
+    y: Any,
+    family: Any = "normal",
+    *,
+    degree: Any = None,
+    kernel: Any = "tricube",
+    span: Any = None,
+    neighbors: Any = None,
+    bandwidth: Any = None,
+    **options: Any,
+) -> Selection:
+    """Rank every combination of the candidates by leave-one-out log density.
+
+    Parameters
+    ----------
+    x, y : array-like
+    family, degree, kernel, span, neighbors, bandwidth : optional
+        One value or a list of them, as for `LocalLikelihood`. Without any of the last three, each
+        candidate gets its own automatic span. A bandwidth for each column is a list in the list.
+    **options
+        Passed to every `LocalLikelihood`. A family takes the entries of ``known`` and ``shared``
+        that name its own parameters.
+
+    Returns
+    -------
+    Selection
+    """
+    given = {"kernel": kernel, "span": span, "neighbors": neighbors, "bandwidth": bandwidth}
+    smoothings = [dict(zip(given, c, strict=True)) for c in product(*(_listed(v, k) for k, v in given.items()))]
+    families = _listed(family, "family")
+    bases = [
+        LocalLikelihood(x, y, one, degree=order, **smoothings[0], **_for_family(options, one, families))
+        for one in families
+        for order in _listed(degree, "degree")
+    ]
+    masses = {base.family.support.discrete: base.family.name for base in bases}
+    if len(masses) > 1:
+        raise ValueError(
+            f"family mixes {masses[True]}, which gives probability masses, with {masses[False]}, "
+            "which gives densities. Their scores cannot be compared; select among each kind apart"
+        )
+    # Candidates that differ only in smoothing share their sorted and compressed rows.
+    candidates = [from_specification(with_smoothing(b._specification, s)) for b in bases for s in smoothings]
+    results = on_workers(_assess, candidates, range(len(candidates)), "Comparing")
+    ranking = sorted(range(len(results)), key=lambda k: (results[k][1]["failed"], -_finite_total(results[k][2])))
+    best, records, models = results[ranking[0]][2], [], []
+    for k in ranking:
+        choices, record, scores = results[k]
+        models.append(from_specification(candidates[k]._specification, choices))
+        with np.errstate(invalid="ignore"):
+            gap = scores - best
+            compared = {"elpd": scores.sum(), "elpd_diff": gap.sum(), "dse": np.sqrt(gap.size * gap.var())}
+        records.append(_describe(models[-1]) | compared | record)
+    unused = [name for name in SIZES if all(record[name] is None for record in records)]
+    table = pd.DataFrame(records).drop(columns=unused)
+    if records[0]["failed"]:
+        warn(f"Every candidate fails on some rows, the best on {records[0]['failed']}; try wider windows, a lower degree, or a prior=")
+    return Selection(table, models)
+
+
+def _listed(value: Any, name: str) -> list[Any]:
+    values = list(value) if isinstance(value, list | tuple | range | np.ndarray | pd.Index | pd.Series) else [value]
+    if not values:
+        raise ValueError(f"{name} is an empty list; give at least one candidate")
+    return values
+
+
+def _for_family(options: dict[str, Any], family: Any, families: list[Any]) -> dict[str, Any]:
+    """Leave out the entries of known and shared that only other candidates have."""
+
+    def names(one: Any) -> set[str]:
+        declared = FIXED.get(family_name(one)) if isinstance(one, str) else one
+        return set(declared.by_name) if declared else set()
+
+    foreign = set().union(*map(names, families)) - names(family)
+    own = dict(options)
+    if isinstance(options.get("known"), dict):
+        own["known"] = {name: value for name, value in options["known"].items() if name not in foreign}
+    if isinstance(options.get("shared"), list | tuple):
+        own["shared"] = [name for name in options["shared"] if name not in foreign]
+    return own
+
+
+def _assess(candidates: list[LocalLikelihood], position: int) -> tuple[dict[str, Any], dict[str, Any], Any]:
+    problem = candidates[position]._problem
+    assessment = Assessment(problem)
+    record = {
+        "df": assessment.df,
+        "aicc": assessment.aicc_penalty - 2 * assessment.log_likelihood,
+        "failed": int((assessment.status != OK).sum()),
+    }
+    return problem.choices, record, problem.observations.restore(assessment.scores)
+
+
+def _finite_total(scores: Any) -> float:
+    return float(scores.sum(where=np.isfinite(scores)))
+
+
+def _describe(model: LocalLikelihood) -> dict[str, Any]:
+    degree = model._specification.options["degree"]
+    return {
+        "family": model.family.name,
+        "degree": degree if isinstance(degree, int | np.integer) else ", ".join(f"{k}={v}" for k, v in model.degree.items()),
+        "kernel": getattr(model.kernel, "__name__", model.kernel),
+        "span": model.span,
+        "neighbors": model.neighbors,
+        "bandwidth": model.bandwidth,
+    }
