@@ -1,6 +1,7 @@
 """The fit at a set of targets, as plain arrays."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -32,6 +33,11 @@ class Estimate:
     radius: Floats
     rows: Floats
     interpolated: Mask
+
+    @property
+    def arrays(self) -> dict[str, Any]:
+        """The fields that have an entry for each target."""
+        return {name: value for name, value in vars(self).items() if name != "problem"}
 
     def theta(self, chosen: Ints) -> Floats:
         """Return the chosen coefficients, then the shared values. All are NaN at a failed target."""

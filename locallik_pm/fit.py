@@ -49,8 +49,12 @@ class Fit:
         return summary.as_html("Fit", facts, self.summary())
 
     def __reduce__(self) -> tuple[Any, ...]:
-        arrays = {name: value for name, value in vars(self._estimate).items() if name != "problem"}
-        return self._model._restore_fit, (self._labels.columns, arrays, self._view.conditions)
+        return self._model._restore_fit, (self._labels.columns, self._estimate.arrays, self._view.conditions)
+
+    def _take(self, targets: Any) -> Fit:
+        columns = [replace(column, values=column.values[targets]) for column in self._labels.columns]
+        arrays = {name: array[targets] for name, array in self._estimate.arrays.items()}
+        return self._model._restore_fit(columns, arrays, self._view.conditions.take(targets))
 
     @property
     def model(self) -> LocalLikelihood:
@@ -291,8 +295,7 @@ class Fit:
         quantity = view.quantity(what, y, q, derivative, wrt)
         gaussian = self._gaussian(quantity.chosen, covariance, bool(simultaneous))
         ends = bands.band(gaussian, quantity.function, view.validity(quantity.chosen), prob, bool(simultaneous))
-        arrays = [self._labels.array(end, **quantity.axes) for end in ends]
-        return xr.Dataset(dict(zip(("lower", "estimate", "upper"), arrays, strict=True)), attrs={"prob": prob})
+        return self._labels.band(ends, prob, **quantity.axes)
 
     def _gaussian(self, chosen: Any, covariance: str, joint: bool) -> Gaussian:
         gaussian = Gaussian.around(self._estimate, chosen, choose(covariance, METHODS, "covariance"), joint)

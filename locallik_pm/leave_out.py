@@ -13,7 +13,7 @@ from locallik_pm.engine.run import Job, solve
 from locallik_pm.problem import Problem
 from locallik_pm.smoothing.windows import call_kernel
 
-MANY_ROWS = 2000
+MANY_ROWS = 600
 # One step is not trusted beyond this change in a row's log-likelihood, or this leverage.
 GREATEST_CHANGE, GREATEST_LEVERAGE = 0.05, 0.3
 

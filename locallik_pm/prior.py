@@ -110,3 +110,31 @@ def check_distribution(distribution: Any, name: str) -> None:
             f"{name} holds a variable of a PyMC model, but it must be unnamed, {example}; "
             "for a hierarchical prior, pass your own coef= to potential()"
         )
+
+
+# Distributions that a file can hold, with the keywords that take their variable's inputs in order.
+STORABLE = {
+    "Normal": ("mu", "sigma"),
+    "StudentT": ("nu", "mu", "sigma"),
+    "Cauchy": ("alpha", "beta"),
+    "Laplace": ("mu", "b"),
+    "Logistic": ("mu", "s"),
+    "Uniform": ("lower", "upper"),
+}
+
+
+def describe_distribution(value: Any) -> tuple[str, list[float]] | None:
+    """Return the name and parameters of a distribution that `make_distribution` can rebuild."""
+    owner = getattr(value, "owner", None)
+    name = type(getattr(owner, "op", None)).__name__.removesuffix("RV")
+    if owner is None or name not in STORABLE:
+        return None
+    return name, [float(parameter.eval(mode="FAST_COMPILE")) for parameter in owner.op.dist_params(owner)]
+
+
+def make_distribution(name: str, parameters: Sequence[float]) -> Any:
+    """Invert `describe_distribution`."""
+    import pymc as pm
+
+    keywords = dict(zip(STORABLE[name], parameters, strict=True))
+    return getattr(pm, name).dist(**keywords)

@@ -28,6 +28,7 @@ class Open(NamedTuple):
     scale: bool = False
     borrow: bool = False
     penalty: bool = False
+    narrowest: float = 0.0  # The least span to try.
 
 
 class Score(NamedTuple):
@@ -94,7 +95,7 @@ class _Search:
         rungs = [start for _, start, _ in ladders]
         for _ in range(2 if ladders else 0):
             if unknown.span:
-                yield from self.spans(final=False)
+                yield from self.spans(unknown.narrowest, final=False)
             before = list(rungs)
             for position, (values, _, change) in enumerate(ladders):
                 rungs[position] = self.walk(values, rungs[position], change)
@@ -102,7 +103,7 @@ class _Search:
             if rungs == before:
                 break
         if unknown.span:
-            yield from self.spans(final=True)
+            yield from self.spans(unknown.narrowest, final=True)
 
     def walk(self, values: Sequence[float], rung: int, change: Callable[[Problem, float], Problem]) -> int:
         """Climb a ladder of values, smoothest last, and return the rung that it ends on."""
@@ -124,7 +125,7 @@ class _Search:
         self.best = change(self.best, values[rung])
         return rung
 
-    def spans(self, final: bool) -> Iterator[None]:
+    def spans(self, narrowest: float, final: bool) -> Iterator[None]:
         """Scan down from the widest span, then, if `final`, look between the likely ones."""
         geometry = self.best.geometry
         largest = np.diff(self.best.basis.starts).max()
@@ -135,7 +136,7 @@ class _Search:
         if final and not geometry.period.any():
             scores[np.inf] = self.score(_with_span(self.best, np.inf))
         span, behind = 1.0, 0
-        while behind < 2 and (span == 1.0 or span * geometry.count > 2 * fewest):
+        while behind < 2 and (span == 1.0 or span > max(2 * fewest / geometry.count, narrowest)):
             scores[span] = self.score(_with_span(self.best, span))
             behind = behind + 1 if max(scores.values()).beats(scores[span], hopeless) else 0
             span = float(f"{span * RATIO:.3g}")

@@ -14,7 +14,8 @@ LOG2_HIGH, LOG2_LOW = 0.6931471803691238, 1.9082149292705877e-10
 PI_HIGH, PI_LOW = 3.1415926534682512, 1.2154201013012384e-10
 SQRT_HALF_BITS = 0x3FE6A09E667F3BCD
 EXPM1_SERIES = tuple(1 / math.factorial(k) for k in range(1, 14))
-ATANH_SERIES = tuple(2 / (2 * k + 1) for k in range(11))
+LONG_ATANH_SERIES = tuple(2 / (2 * k + 1) for k in range(16))
+ATANH_SERIES = LONG_ATANH_SERIES[:10]
 SINE_SERIES = tuple((-1) ** k / math.factorial(2 * k + 1) for k in range(11))
 
 
@@ -75,7 +76,9 @@ def sigmoid(x: float) -> float:
 @inlined
 def softplus(x: float) -> float:
     """Return log(1 + exp(x))."""
-    return (x if x > 0.0 else 0.0) + log1p(exp(-abs(x)))
+    small = exp(-abs(x))
+    ratio = small / (2.0 + small)
+    return (x if x > 0.0 else 0.0) + ratio * polynomial(LONG_ATANH_SERIES, ratio * ratio)
 
 
 @inlined

@@ -12,7 +12,8 @@ REMEDIES = {
     EMPTY: "no row has weight; widen the window, or use span=",
     RANK_DEFICIENT: "too few distinct rows, or collinear columns; widen the window, "
     "lower the degree, or drop a column",
-    UNBOUNDED: "the likelihood has no finite maximum; widen the window, or give a prior=",
+    UNBOUNDED: "the likelihood has no finite maximum; widen the window, give a prior=, "
+    "or make a scale or shape shared or known",
     INVALID: "the best polynomial leaves the valid parameters; use the default link, "
     "or lower the degree",
     NOT_CONVERGED: "no maximum was found; widen the window, lower the degree, or give a prior=",

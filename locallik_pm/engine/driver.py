@@ -102,7 +102,10 @@ def _warm_start(space: Space, model: Model, request: Request, t: int, last: Last
     if space.sphere:  # Its z turns from one target to the next, so keep the polynomials as they are.
         last.shift[:] = 0.0
     columns = model.basis.powers.shape[1]
-    recentre(model.basis, out.coef[before], last.shift[:columns], last.stretch, last.start)
+    recentre(model.basis, out.coef[before], last.shift[:columns], last.stretch, last.moved)
+    near = columns == 1 and abs(last.shift[0]) < 0.2
+    for c in range(last.start.size):
+        last.start[c] = last.moved[c] + (last.trend[c] * last.shift[0] if near else 0.0)
     return True
 
 
@@ -133,7 +136,11 @@ def _attempt(
         and climb.from_neighbor(model, penalty, work, size, total, last.start)
     ):
         status = OK
+        if abs(last.shift[0]) > 1e-6:
+            for c in range(last.trend.size):
+                last.trend[c] = (work.here.coef[c] - last.moved[c]) / last.shift[0]
     else:
+        last.trend[:] = 0.0
         status = climb.from_scratch(model, penalty, work, size, total)
     if status == OK:
         climb.read_coefficients(work, out.coef[t])

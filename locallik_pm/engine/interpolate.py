@@ -19,6 +19,7 @@ MANY_TARGETS = 5000
 # quartic through all of them, which is what is used, is then closer still.
 TOLERANCE = 0.05
 SIDE, FEWEST_ROWS, MOST_COLUMNS = 5, 300, 3
+LAGRANGE = (1 / 24, -1 / 6, 1 / 4, -1 / 6, 1 / 24)
 QUADRATIC = np.array([[8, 0, 0, 0, 0], [3, 0, 6, 0, -1], [0, 0, 8, 0, 0], [-1, 0, 6, 0, 3], [0, 0, 0, 0, 8]]) / 8
 
 # A result is a named tuple of arrays by target: `status` first, then floats that include `coef`,
@@ -73,13 +74,14 @@ def _refine(
     between: Mask,
 ) -> None:
     """Halve cells until each passes the check, or holds too few targets to be worth its nodes."""
-    own = np.ascontiguousarray(points[pending, :columns])
+    own = points[:, :columns].take(pending, axis=0)
     low, codes = own.min(axis=0), points[pending[0], columns:]
     whole = own.max(axis=0) - low
     place = (own - low) / np.where(whole > 0, whole, 1.0)
     corners = np.array(list(product(range(SIDE), repeat=columns)))
     # Targets that repeat are cheaper to fit once each.
-    budget = len(distinct(own)[0]) if len(distinct(own[:2000])[0]) < 0.9 * len(own[:2000]) else len(own)
+    repeats = len(distinct(own[:200])[0]) < len(own[:200]) or len(distinct(own[:: len(own) // 200 + 1])[0]) < 100
+    budget = len(distinct(own)[0]) if repeats else len(own)
     while pending.size and level * columns <= 24:
         side = 2**level
         cell_of, counts = _count_cells(place, side)
@@ -98,9 +100,10 @@ def _refine(
             smooth &= (result.radius[node_of].min(axis=1) >= whole / side).all(axis=1)
         slot = np.full(counts.size, -2)
         slot[live] = np.where(smooth, np.arange(live.size), -1)
-        slots = slot[cell_of]
-        _interpolate(place, side, slots, node_of, _packed(result), pending, table, between)
-        pending, place, level = pending[slots == -1], place[slots == -1], level + 1
+        slots, level = slot[cell_of], level + 1
+        _interpolate(place, side, slots, _packed(result)[node_of], pending, table, between)
+        again = np.flatnonzero(slots == -1)
+        pending, place = pending.take(again), place.take(again, axis=0)
 
 
 def _passes(result: Result, chosen: Ints, node_of: Ints, columns: int) -> Mask:
@@ -127,14 +130,13 @@ def _interpolate(
     place: Floats,
     side: int,
     slots: Ints,
-    node_of: Ints,
     values: Floats,
     rows: Ints,
     table: Floats,
     between: Mask,
 ) -> None:
     """Fill the rows whose cells have a slot, by Lagrange's quartic in each column."""
-    weights = np.empty(node_of.shape[1])
+    weights = np.empty(values.shape[1])
     for i in range(len(place)):
         if slots[i] < 0:
             continue
@@ -142,15 +144,16 @@ def _interpolate(
         for j in range(place.shape[1]):
             t = 4.0 * (place[i, j] * side - min(int(place[i, j] * side), side - 1))
             a, b, c, d = t - 1.0, t - 2.0, t - 3.0, t - 4.0
-            basis = (a * b * c * d / 24, -t * b * c * d / 6, t * a * c * d / 4, -t * a * b * d / 6, t * a * b * c / 24)
+            basis = (a * b * c * d, t * b * c * d, t * a * c * d, t * a * b * d, t * a * b * c)
             for k in range(count - 1, -1, -1):
                 for m in range(SIDE - 1, -1, -1):
-                    weights[k * SIDE + m] = weights[k] * basis[m]
+                    weights[k * SIDE + m] = weights[k] * basis[m] * LAGRANGE[m]
             count *= SIDE
-        row, slot = rows[i], slots[i]
+        row, slot = np.uint64(rows[i]), np.uint64(slots[i])
         between[row] = True
-        for v in range(values.shape[1]):
+        for v in range(values.shape[2]):
             total = 0.0
-            for k in range(count):
-                total += weights[k] * values[np.uint64(node_of[slot, k]), v]
+            for k in range(0, count, SIDE):
+                for m in range(SIDE):
+                    total += weights[np.uint64(k + m)] * values[slot, np.uint64(k + m), v]
             table[row, v] = total

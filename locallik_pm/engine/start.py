@@ -4,12 +4,12 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from locallik_pm.base.arrays import Floats
+from locallik_pm.base.arrays import Floats, Mask
 from locallik_pm.base.messages import choose
 from locallik_pm.families.likelihood import Likelihood
 from locallik_pm.problem import Observations, Problem
 
-SURVEYED, TRIED = 2000, 48
+SURVEYED, QUANTILES = 500, (np.arange(32) + 0.5) / 32
 NEARBY = np.array([0.0, -0.5, 0.5, -1, 1, -2, 2, -4, 4])
 
 
@@ -23,52 +23,62 @@ def starting_point(problem: Problem) -> tuple[Floats, Floats]:
     return np.array([problem.fixed.get(j, value) for j, value in enumerate(eta)]), unit
 
 
+class _Sample:
+    """A few rows, spread over the quantiles of y, on which to try constant predictors."""
+
+    def __init__(self, observations: Observations) -> None:
+        likelihood = observations.likelihood
+        self.function, count = likelihood.rows.function, len(likelihood.eta)
+        stride = -(-observations.geometry.size // SURVEYED)
+        self.responses = [y[::stride] for y in observations.data[: likelihood.family.width or 1]]
+        ranked = np.argsort(self.responses[0])
+        rows = stride * ranked[(QUANTILES * ranked.size).astype(int)]
+        self.data = observations.table[: self.function.inputs - count, rows]
+        self.offsets = np.zeros((count, rows.size))
+        for j, offset in observations.offsets.items():
+            self.offsets[j] = offset[rows]
+
+    def outputs(self, points: Floats) -> Floats:
+        return self.function(*(points.T[:, :, None] + self.offsets[:, None]), *self.data)
+
+    def scores(self, points: Floats) -> Floats:
+        totals = self.outputs(points).sum(axis=2) / QUANTILES.size
+        return np.where(np.isfinite(totals).all(axis=0), totals[0], -np.inf)
+
+
 def _search(observations: Observations, held: tuple[bool, ...]) -> tuple[Floats, Floats]:
-    likelihood, table = observations.likelihood, observations.table
-    function, count = likelihood.rows.function, len(held)
-    stride = -(-observations.geometry.size // SURVEYED)
-    responses = [column[::stride] for column in observations.data[: likelihood.family.width or 1]]
-    ranked = np.argsort(responses[0])
-    rows = stride * ranked[((np.arange(TRIED) + 0.5) * ranked.size / TRIED).astype(int)]
-    data = table[: function.inputs - count, rows]
-    offsets = np.zeros((count, TRIED))
-    for j, offset in observations.offsets.items():
-        offsets[j] = offset[rows]
-
-    def scores(points: Floats) -> Floats:
-        values = function(*(points.T[:, :, None] + offsets[:, None]), *data)
-        valid = np.isfinite(values.sum(axis=(0, 2)))
-        return np.where(valid, values[0].mean(axis=1), -np.inf)
-
+    likelihood, sample, count = observations.likelihood, _Sample(observations), len(held)
     pure = np.array([block.unit_free for block in likelihood.blocks for _ in block.predictors])
-    free = ~np.array(held)
     with np.errstate(all="ignore"):
-        logs, plain = _candidates(responses)
-        eta = np.zeros(count)
         if likelihood.family.init is not None:
             eta = _given_start(likelihood, observations)
-        elif likelihood.family.penalty is None:
-            if scores(eta[None])[0] == -np.inf:
-                points = _valid_guesses(plain, count) * free
-                eta = points[scores(points).argmax()]
-            leading = likelihood.blocks[0].predictors
-            for sweep in range(2 if count == 1 else 3):
-                for j in np.flatnonzero(free):
-                    near = eta[j] + NEARBY if pure[j] else eta[j] * 2.0**NEARBY
-                    far = (logs if pure[j] else plain) - offsets[j].mean()
-                    if any(j in block.predictors for block in likelihood.blocks if block.period):
-                        far = np.linspace(-np.pi, np.pi, 16)
-                    tried = near if sweep == (1 if count == 1 else 2) else np.r_[eta[j], far]
-                    points = np.tile(eta, (tried.size, 1))
-                    points[:, j] = tried
-                    found = scores(points)
-                    # A shape that runs off towards a limit gains little, and is a poor start.
-                    cost = 0.02 * abs(tried) if pure[j] and j not in leading else 0.0
-                    eta[j] = tried[(found - cost).argmax()]
+        else:
+            eta = np.zeros(count) if likelihood.family.penalty else _sweep(likelihood, sample, ~np.array(held))
+        if pure.all():
+            return eta, np.ones(count)
         diagonal = [count + (j + 1) * (j + 2) // 2 for j in range(count)]
-        curvature = function(*(eta[:, None] + offsets), *data)[diagonal]
-        unit = abs(curvature).mean(axis=1) ** -0.5
+        unit = abs(sample.outputs(eta[None])[diagonal, 0]).mean(axis=1) ** -0.5
     return eta, np.where(pure | ~np.isfinite(unit) | (unit == 0), 1.0, unit)
+
+
+def _sweep(likelihood: Likelihood, sample: _Sample, free: Mask) -> Floats:
+    """Improve one predictor at a time: twice among all the candidates, then nearby."""
+    (logs, plain), eta = _candidates(sample.responses), np.zeros(free.size)
+    if (likelihood.conditions or not likelihood.family.recipe) and sample.scores(eta[None])[0] == -np.inf:
+        points = _valid_guesses(plain, free.size) * free
+        eta = points[sample.scores(points).argmax()]
+    for nearby in (False, False, True) if free.size > 1 else (False,):
+        for block in likelihood.blocks:
+            far = np.linspace(-np.pi, np.pi, 16) if block.period else logs if block.unit_free else plain
+            for j in filter(free.item, block.predictors):
+                tried = np.append(eta[j], far - sample.offsets[j].sum() / QUANTILES.size)
+                if nearby:
+                    tried = eta[j] + NEARBY if block.unit_free else eta[j] * 2.0**NEARBY
+                points = np.where(np.arange(eta.size) == j, tried[:, None], eta)
+                # A shape that runs off towards a limit gains little, and is a poor start.
+                cost = 0.02 * abs(tried) if block.unit_free and block is not likelihood.blocks[0] else 0.0
+                eta[j] = tried[(sample.scores(points) - cost).argmax()]
+    return eta
 
 
 def _candidates(responses: list[Floats]) -> tuple[Floats, Floats]:
@@ -81,7 +91,7 @@ def _candidates(responses: list[Floats]) -> tuple[Floats, Floats]:
         sizes = np.array([abs(mean), abs(median), spread])
         logs += [*np.log(sizes), *(2 * np.log(sizes[1:]))]
         plain += [*sizes, *(1 / sizes), *(0.5 / sizes**2), mean / spread**2, np.log(sizes[1])]
-    both = [np.array([*values, *(-value for value in values)]) for values in (logs, plain)]
+    both = [np.outer([1, -1], values).ravel() for values in (logs, plain)]
     return both[0][np.isfinite(both[0])], both[1][np.isfinite(both[1])]
 
 

@@ -80,12 +80,14 @@ class Last(NamedTuple):
     shift: Floats
     stretch: Floats
     start: Floats
+    moved: Floats  # The previous fit, written around this target.
+    trend: Floats  # On a line, how the fit departed from that, for each unit of shift.
 
 
 def make_last(space: Space, model: Model) -> Last:
     """Allocate for a run that has not begun."""
     shift, stretch = np.empty((2, space.metric.size))
-    return Last(np.full(1, -1), np.zeros(1), shift, stretch, np.empty(model.start.size))
+    return Last(np.full(1, -1), np.zeros(1), shift, stretch, *np.zeros((3, model.start.size)))
 
 
 def make_work(space: Space, model: Model, room: int) -> Work:

@@ -7,13 +7,13 @@ import pytensor.tensor as pt
 
 from locallik_pm.base.special import HALF_LOG_2PI
 from locallik_pm.families.discrete import Y, beta_tails
-from locallik_pm.families.family import SCALE, SHAPE, Family, NaturalForm, Parameter
+from locallik_pm.families.family import SHAPE, Family, NaturalForm, Parameter
 from locallik_pm.families.links import IDENTITY, LOG, LOGIT, Link
 from locallik_pm.families.support import POSITIVE, UNIT, Interval
 from locallik_pm.graphs import ops
 from locallik_pm.graphs.ops import Tensor, log_incomplete_gamma, log_ndtr, stirling
 
-MU_SIGMA = (Parameter("mu", IDENTITY), Parameter("sigma", LOG, SCALE))
+MU_SIGMA = (Parameter("mu", IDENTITY), Parameter("sigma", LOG, SHAPE))
 ROUNDING = 0.25  # Of the quantile family's corner, in units of its sigma.
 
 
@@ -246,7 +246,7 @@ weibull = Family(
 
 cauchy = Family(
     "cauchy",
-    (Parameter("alpha", IDENTITY), Parameter("beta", LOG, SCALE)),
+    (Parameter("alpha", IDENTITY), Parameter("beta", LOG, SHAPE)),
     logp=lambda y, alpha, beta: (
         -pt.log1p(((y - alpha) / beta) ** 2) - pt.log(beta) - math.log(math.pi)
     ),

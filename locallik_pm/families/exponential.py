@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pytensor.tensor as pt
 
-from locallik_pm.families.family import LOCATION, SCALE, Family, NaturalForm, Parameter
+from locallik_pm.families.family import LOCATION, SHAPE, Family, NaturalForm, Parameter
 from locallik_pm.families.links import IDENTITY, Link
 from locallik_pm.families.support import REALS, Integers, Interval, Support, find_interval
 from locallik_pm.graphs.algebra import constants, scalars
@@ -84,7 +84,7 @@ class ExponentialFamily(Family):
         box = _valid_box(is_valid, count) if valid else [REALS] * count
         names = ["eta"] if count == 1 else [f"eta{j}" for j in range(count)]
         parameters = tuple(
-            Parameter(names[j], _link_onto(domain), SCALE if j else LOCATION)
+            Parameter(names[j], _link_onto(domain), SHAPE if j else LOCATION)
             for j, domain in enumerate(box or [REALS] * count)
         )
         labelled = {f"T{j}": partial(lambda j, y: statistics(y)[j], j) for j in range(count)}

@@ -11,7 +11,9 @@ from locallik_pm.families.links import Link
 from locallik_pm.families.support import REALS, Support
 from locallik_pm.graphs.ops import Tensor
 
-LOCATION, SCALE, SHAPE = 2, 1, 0  # Default degrees: later parameters are harder to estimate.
+# Default degrees. A log scale with a slope can collapse onto a few rows at the edge of a window,
+# so scales and shapes are locally constant. Natural parameters cannot, and get a slope.
+LOCATION, SHAPE, LATER_NATURAL = 2, 0, 1
 
 
 @dataclass(frozen=True)

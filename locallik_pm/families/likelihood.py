@@ -13,7 +13,7 @@ import pytensor.tensor as pt
 from pytensor.graph.basic import equal_computations
 
 from locallik_pm.families import functions
-from locallik_pm.families.family import Family, NaturalForm
+from locallik_pm.families.family import LATER_NATURAL, Family, NaturalForm
 from locallik_pm.families.links import Link
 from locallik_pm.families.support import REALS
 from locallik_pm.graphs import algebra
@@ -87,8 +87,8 @@ class Likelihood:
                 link = self.links[position]
                 unit_free = link.unit_free or parameter.period is not None
                 block = block._replace(link=link.name, unit_free=unit_free, period=parameter.period)
-            elif self.form and self.form.alike:
-                block = block._replace(degree=free[0].degree)
+            elif position and self.form:
+                block = block._replace(degree=free[0].degree if self.form.alike else LATER_NATURAL)
             blocks.append(block)
             start = stop
         return tuple(blocks)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from pytensor.tensor.elemwise import CAReduce, Elemwise
 
 from locallik_pm.graphs import ops
 from locallik_pm.graphs.ops import Tensor
+from locallik_pm.graphs.stable import build_stably
 
 # Operations that only move entries about, by the inputs that hold the entries.
 ALL, FIRST = slice(None), slice(1)
@@ -96,7 +97,7 @@ def _apply(node: Any, inputs: list[Any], checks: list[Tensor]) -> list[Any]:
         return inputs[:1]
     if isinstance(op, Elemwise | ps.ScalarOp) and (any(symbolic) or isinstance(op, ps.ScalarOp)):
         scalar_op = getattr(op, "scalar_op", op)
-        function = REPLACEMENTS.get(type(scalar_op), Elemwise(scalar_op))
+        function = REPLACEMENTS.get(type(scalar_op), partial(build_stably, scalar_op))
         return _map(function, inputs, len(node.outputs))
     if not any(symbolic) or kind in ("Shape", "Shape_i"):
         return _perform(node, inputs)

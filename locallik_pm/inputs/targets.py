@@ -44,6 +44,11 @@ class Conditions:
     offset: Floats | None = None
     known: Mapping[str, Floats] = field(default_factory=dict)
 
+    def take(self, targets: Any) -> "Conditions":
+        """Return the conditions at some of the targets."""
+        regressors, offset = (None if v is None else v[..., targets] for v in (self.regressors, self.offset))
+        return Conditions(regressors, offset, {k: v[targets] if v.ndim else v for k, v in self.known.items()})
+
 
 def read_conditions(
     specification: Specification, count: int, before: Conditions, regressors: Any, offset: Any, known: Any

@@ -60,6 +60,11 @@ class Labels:
         coords = self.coords.assign({dim: np.asarray(labels) for dim, labels in axes.items()}) if axes else self.coords
         return xr.DataArray(values.reshape(shape), coords, (*lead, self.dim, *axes), name)
 
+    def band(self, ends: Sequence[Floats], prob: float, **axes: Any) -> xr.Dataset:
+        """Label a band's lower end, estimate and upper end."""
+        named = zip(("lower", "estimate", "upper"), ends, strict=True)
+        return xr.Dataset({name: self.array(end, **axes) for name, end in named}, attrs={"prob": prob})
+
     def parameter_axes(self, name: str) -> dict[str, Any]:
         """Return the dimensions of a parameter's entries."""
         return {dim: self.axes[dim] for dim in self.specification.problem.likelihood.family.by_name[name].dims}

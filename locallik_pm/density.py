@@ -1,0 +1,175 @@
+"""Densities and intensities of points, as a local Poisson fit.
+
+Each point is a count of 1 with no exposure, and each cell of a fine grid a count of 0 with its
+volume as exposure (Berman and Turner, 1992). The sum over cells is the likelihood's integral.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from locallik_pm.base.arrays import Floats
+from locallik_pm.base.messages import probability, refuse_rows
+from locallik_pm.base.status import NAMES, warn_of_failures
+from locallik_pm.estimate import Estimate, estimate
+from locallik_pm.inference import bands
+from locallik_pm.inference.gaussian import Gaussian
+from locallik_pm.inputs.columns import split_columns
+from locallik_pm.inputs.targets import GRID, read_targets
+from locallik_pm.model import LocalLikelihood
+from locallik_pm.problem import Observations, Problem
+from locallik_pm.reporting.labels import Labels
+from locallik_pm.search import choose_smoothing
+from locallik_pm.smoothing.space import Geometry
+
+# Cells along each axis, by the number of columns: for the fit, and for the search.
+CELLS, SEARCH_CELLS = {1: 4000, 2: 180}, {1: 300, 2: 36}
+NO_EXPOSURE = -60.0
+NARROWEST = 0.04  # Below this span, leave-one-out rewards spikes on rounded or tied points.
+
+
+class LocalDensity:
+    """The density of points in one or two columns, by local likelihood.
+
+    The log density is a polynomial in each window, as in locfit's density family. Like that, the
+    estimate integrates to about 1, not exactly.
+
+    Parameters
+    ----------
+    x : array-like
+        Shaped (n,) or (n, 2): numbers, dates or durations.
+    support : tuple or sequence of tuple, optional
+        ``(lower, upper)`` for each column, with None for an open side.
+    degree : int
+    span, neighbors, bandwidth, kernel, scale, period, dropna : optional
+        As for `LocalLikelihood`.
+    """
+
+    def __init__(
+        self,
+        x: Any,
+        *,
+        support: Any = None,
+        degree: int = 2,
+        span: float | None = None,
+        neighbors: int | None = None,
+        bandwidth: Any = None,
+        kernel: Any = "tricube",
+        scale: Any = True,
+        period: Any = None,
+        dropna: bool = False,
+    ) -> None:
+        rows = max((len(values) for _, values in split_columns(x, "x")[0]), default=0)
+        model = LocalLikelihood(
+            x, np.ones(rows), "poisson", degree=degree, span=span, neighbors=neighbors,
+            bandwidth=bandwidth, kernel=kernel, scale=scale, period=period, dropna=dropna,
+        )  # fmt: skip
+        self._specification = specification = model._specification
+        columns = specification.covariates.columns
+        if len(columns) > 2 or specification.covariates.categorical:
+            raise ValueError("x must be one or two columns of numbers, dates or durations")
+        if not np.ptp(specification.problem.geometry.limits, axis=0).all():
+            raise ValueError("x has a column with a single value, so it has no density")
+        self._support = self._read_support(support)
+        self._refuse_outside(specification.covariates.points(columns), "x")
+
+    def _read_support(self, support: Any) -> Floats:
+        columns = self._specification.covariates.columns
+        pairs = [(None, None)] * len(columns) if support is None else [support] if len(columns) == 1 and len(support) == 2 else support
+        if len(pairs) != len(columns) or any(np.shape(pair) != (2,) for pair in pairs):
+            raise ValueError("support must be (lower, upper) for each column of x, with None for an open side")
+        return np.array([
+            [open_ if end is None or end == open_ else c.coding.encode([end], "support")[0] for end, open_ in zip(pair, (-np.inf, np.inf), strict=True)]
+            for c, pair in zip(columns, pairs, strict=True)
+        ])  # fmt: skip
+
+    def _refuse_outside(self, points: Floats, name: str) -> None:
+        outside = ((points < self._support[:, 0]) | (points > self._support[:, 1])).any(axis=1)
+        refuse_rows(outside, name, "point{s} outside the support", "; remove them, or widen support")
+
+    def _on_grid(self, problem: Problem, cells: int, margins: Floats) -> Problem:
+        """Add cells that cover the data and a margin: half follow the data, and half are even."""
+        geometry, middles, widths = problem.geometry, [], []
+        for j, column in enumerate(geometry.columns):
+            low, high = geometry.limits[:, j]
+            beyond = margins[j] * np.linspace(0, 1, cells // 6) ** 2
+            edges = np.r_[low - beyond, np.linspace(low, high, cells // 3), np.quantile(column, np.linspace(0, 1, cells // 3)), high + beyond]
+            if period := geometry.period[j]:
+                edges = np.linspace(0, period, cells)
+            edges = np.unique(edges if period else edges.clip(*self._support[j]))
+            middles.append((edges[1:] + edges[:-1]) / 2)
+            widths.append(np.diff(edges))
+        centres, volumes = (np.reshape(np.meshgrid(*axes), (len(axes), -1)) for axes in (middles, widths))
+        counts = np.r_[np.ones(geometry.size), np.zeros(centres.shape[1])]
+        # Exposures in units of the data's spread keep the predictor moderate in any units.
+        exposure = np.r_[np.full(geometry.size, NO_EXPOSURE), np.log(volumes.T / geometry.spread).sum(axis=1) + np.log(geometry.size)]
+        nothing = np.empty((0, counts.size))
+        both, order = Geometry.arrange(np.c_[geometry.columns, centres], nothing, geometry.period, geometry.ordered, mass=counts)
+        return replace(problem, observations=Observations(problem.likelihood, both, [counts[order]], {0: exposure[order]}, nothing, order))
+
+    @cached_property
+    def _problem(self) -> Problem:
+        problem, unknown = self._specification.problem, self._specification.open
+        columns, width = len(problem.geometry.columns), np.ptp(problem.geometry.limits, axis=0)
+        if unknown.span:
+            coarse = self._on_grid(problem, SEARCH_CELLS[columns], 0.1 * width)
+            chosen = choose_smoothing(coarse, unknown._replace(scale=False, narrowest=NARROWEST))
+            problem = replace(problem, smoothing=chosen.smoothing)
+        radius = np.fmin(problem.smoothing.bandwidth or 1.5 * width, 1.5 * width)
+        return self._on_grid(problem, CELLS[columns], radius * (1 if problem.smoothing.kernel != "gaussian" else 4))
+
+    @property
+    def span(self) -> float | None:
+        """The span, given or chosen."""
+        return self._problem.smoothing.span
+
+    def fit(self, at: Any = None) -> "DensityFit":
+        """Estimate the density at each target: by default, on a grid over the data."""
+        specification = self._specification
+        columns = read_targets(specification, at)
+        if at is None and len(columns) == 2:
+            grid = np.meshgrid(*(np.linspace(c.values.min(), c.values.max(), GRID // 5) for c in columns), indexing="ij")
+            columns = [replace(c, values=values.ravel()) for c, values in zip(columns, grid, strict=True)]
+        points = specification.covariates.points(columns)
+        self._refuse_outside(points, "at")
+        found = estimate(self._problem, points)
+        warn_of_failures(found.status)
+        return DensityFit(found, Labels(specification, columns))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class DensityFit:
+    """The estimate at each target. `LocalDensity.fit` makes one."""
+
+    _estimate: Estimate
+    _labels: Labels
+
+    def __repr__(self) -> str:
+        return f"DensityFit at {len(self._estimate.points):,} targets"
+
+    def _value(self, theta: Floats) -> Floats:
+        return np.exp(theta[..., 0]) / self._labels.specification.problem.geometry.spread.prod()
+
+    @property
+    def density(self) -> xr.DataArray:
+        """The probability density; per day for dates."""
+        return self._labels.array(self._value(self._estimate.coef), "density")
+
+    @property
+    def intensity(self) -> xr.DataArray:
+        """The expected number of points per unit of x."""
+        return (self.density * self._labels.specification.size).rename("intensity")
+
+    @property
+    def status(self) -> xr.DataArray:
+        """As for `Fit.status`."""
+        return self._labels.array(NAMES[self._estimate.status], "status")
+
+    def band(self, prob: float = 0.95) -> xr.Dataset:
+        """Return a pointwise band on the density: ``lower``, ``estimate`` and ``upper``."""
+        # The cells are not observations, so the variance is the Poisson process's own.
+        gaussian = Gaussian.around(self._estimate, np.zeros(1, np.int64), "model+bias")
+        return self._labels.band(bands.band(gaussian, self._value, None, probability(prob, "prob"), False), prob)

@@ -1,0 +1,59 @@
+"""What the figures share: axes, names, colours, and drawing many rows quickly."""
+
+from typing import Any
+
+import numpy as np
+
+from locallik_pm.base.messages import require
+from locallik_pm.inputs.columns import Column
+
+BLUE, ORANGE, RED, GREY = "#1f5fa8", "#d9730d", "#c0392b", "#4d4d4d"
+MOST_POINTS = 20_000
+
+
+def axes_for(ax: Any, columns: int = 1) -> Any:
+    """Return the given axes, or new ones."""
+    if ax is not None:
+        return ax
+    size = (7.0, 4.4) if columns == 1 else (3.9 * columns, 3.6)
+    return require("matplotlib.pyplot", "plot").subplots(1, columns, figsize=size, layout="constrained")[1]
+
+
+def plain(text: object) -> str:
+    """Keep Matplotlib from reading a user's text as mathematics, or hiding it from a legend."""
+    escaped = str(text).replace("$", r"\$")
+    return f" {escaped}" if escaped.startswith("_") else escaped
+
+
+def shown(column: Column, rows: Any = slice(None)) -> Any:
+    """Return a column's values as an axis should show them."""
+    values = column.values[rows]
+    if column.coding.kind == "label":
+        return column.coding.decode(values).astype(str)
+    return values if column.coding.kind == "duration" else column.coding.decode(values)
+
+
+def finish(ax: Any, x: Column | None, xlabel: str, ylabel: str, legend: bool = True) -> Any:
+    """Label the axes, and tidy them."""
+    kind = x.coding.kind if x else "number"
+    ax.set(xlabel=plain(xlabel) + " (days)" * (kind == "duration"), ylabel=plain(ylabel))
+    ax.spines[["top", "right"]].set_visible(False)
+    if kind == "date":
+        from matplotlib.dates import ConciseDateFormatter
+
+        ax.xaxis.set_major_formatter(ConciseDateFormatter(ax.xaxis.get_major_locator(), x and x.coding.zone))
+    if legend and (count := len(ax.get_legend_handles_labels()[0])):
+        ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=min(count, 4), frameon=False, fontsize="small", borderaxespad=0.2)
+    return ax
+
+
+def sample_of(size: int) -> Any:
+    """Return the rows to draw: all, or a fixed random sample of very many."""
+    return np.random.default_rng(0).choice(size, MOST_POINTS, replace=False) if size > MOST_POINTS else np.arange(size)
+
+
+def scatter(ax: Any, x: Any, y: Any, label: str | None = None, **style: Any) -> None:
+    """Draw rows, smaller and fainter the more there are."""
+    crowd = max(len(y) / 200, 1)
+    faint = {"s": max(14 / crowd**0.4, 2), "alpha": max(0.55 / crowd**0.3, 0.1), "color": GREY, "linewidths": 0}
+    ax.scatter(x, y, label=label, rasterized=len(y) > 5000, zorder=1, **faint | style)

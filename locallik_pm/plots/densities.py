@@ -1,0 +1,73 @@
+"""The conditional density, as slices with bands or as a heat map."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from locallik_pm.base.messages import choose
+from locallik_pm.plots.common import RED, axes_for, finish, plain, sample_of, scatter, shown
+
+SLICES, VALUES = 4, 300
+
+
+def plot_density(fit: Any, kind: str, y: Any, targets: Any, prob: float, ax: Any) -> Any:
+    """Do the work of `Fit.plot_density`."""
+    kind, good = choose(kind, ["slices", "heatmap"], "kind"), np.flatnonzero(fit.status.values == "ok")
+    fit._view.distribution.require_order("density to draw")
+    if not good.size:
+        raise ValueError("Every target failed, so there is no density to draw; see status")
+    y_name = fit._labels.specification.table.columns["y"][0].name or "y"
+    if kind == "heatmap":
+        return _heatmap(fit, y, y_name, ax)
+    if targets is None:
+        spaced = ((np.arange(SLICES) + 0.5) / SLICES * good.size).astype(int)
+        targets = np.arange(fit.status.size) if fit.status.size <= 2 * SLICES else good[spaced]
+    few = fit._take(np.atleast_1d(targets))
+    y = _grid(few, 0.002) if y is None else np.asarray(y, float)
+    band, ax = few.band("pdf", prob, y=y), axes_for(ax)
+    names, whole = few._labels.specification.covariates.names, fit.model.family.support.discrete
+    for t, status in enumerate(few.status.values):
+        place = ", ".join(f"{name} = {_text(shown(c)[t])}" for name, c in zip(names, few._labels.columns, strict=True))
+        note = f" ({status})" if status != "ok" else " (extrapolated)" * bool(few.extrapolated[t])
+        [line] = ax.plot(y, band.estimate[t], marker="o" * whole, markersize=3, label=plain(place + note))
+        ax.fill_between(y, band.lower[t], band.upper[t], color=line.get_color(), alpha=0.22, linewidth=0)
+    ax.set_ylim(bottom=0)
+    return finish(ax, None, y_name, f"{'probability' if whole else 'density'}, with {100 * prob:g}% bands")
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, np.datetime64 | pd.Timestamp):
+        return pd.Timestamp(value).strftime("%Y-%m-%d %H:%M").removesuffix(" 00:00")
+    return value if isinstance(value, str) else f"{value:.4g}"
+
+
+def _grid(fit: Any, tail: float) -> Any:
+    ends = fit.ppf([tail, 1 - tail]).values
+    grid = np.linspace(np.nanmin(ends), np.nanmax(ends), VALUES)
+    return np.unique(grid.round()) if fit.model.family.support.discrete else grid
+
+
+def _heatmap(fit: Any, y: Any, y_name: str, ax: Any) -> Any:
+    from matplotlib.colors import PowerNorm
+
+    specification = fit._labels.specification
+    if len(fit._labels.columns) > 1 or specification.covariates.categorical:
+        raise ValueError('A heat map needs x to be one column of numbers or dates; use kind="slices"')
+    order = np.unique(fit._labels.columns[0].values, return_index=True)[1]
+    fit, ax = fit._take(order[:: -(-order.size // 600)]), axes_for(ax)
+    x, y = fit._labels.columns[0], _grid(fit, 0.005) if y is None else np.asarray(y, float)
+    density, beyond, failed = fit.pdf(y).values, fit.extrapolated.values, fit.status.values != "ok"
+    # A few narrow peaks would otherwise take the whole colour scale.
+    norm = PowerNorm(0.6, 0, np.nanmedian(density[~failed].max(axis=1)) * 2)
+    image = ax.pcolormesh(shown(x), y, density.T, cmap="Blues", norm=norm, rasterized=True)
+    label = "probability" if fit.model.family.support.discrete else "density"
+    ax.figure.colorbar(image, ax=ax, label=label, extend="max")
+    if not {"offset", "regressors"} & set(specification.table.columns):
+        rows, limits = sample_of(specification.size), ax.axis()
+        scatter(ax, shown(specification.covariates.columns[0], rows), specification.table.values("y")[rows], color="#b34700")
+        ax.axis(limits)
+    for marked, style, label in ((beyond, {"color": "0.4", "marker": "|"}, "extrapolated"), (failed, {"color": RED, "marker": "x"}, "failed")):
+        if marked.any():
+            ax.plot(shown(x, marked), np.full(marked.sum(), 0.02), linestyle="", transform=ax.get_xaxis_transform(), label=label, **style)
+    return finish(ax, x, specification.covariates.names[0], y_name)
