@@ -75,7 +75,7 @@ def simulate(kind, n, truth, design, repeats, span=None):
         pointwise.append(covers(fit.band("mean"), there.mean()))
         together.append(covers(fit.band("mean", simultaneous=True), there.mean()).all())
         errors = [next(iter(fit.standard_errors(c).values())).values for c in ("default", "hc3")]
-        widths.append(np.nanmean(errors[0]) / np.nanmean(errors[1]))
+        widths.append(np.nanmean(errors[0] / errors[1]))
         if y_value is not None:
             value = (there.pdf if kind == "normal" else there.pmf)(y_value)[:, None]
             bands = (fit.band("pdf", y=y_value, simultaneous=joint) for joint in (False, True))

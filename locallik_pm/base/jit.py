@@ -94,6 +94,17 @@ def polynomial(context: Any, series: Any, x: Any) -> Any:
     return types.float64(series, types.float64), generate
 
 
+@intrinsic
+def select(context: Any, condition: Any, a: Any, b: Any) -> Any:
+    """Return a if the condition holds, else b. Many branches would be slow to compile."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.select(*arguments)
+
+    kind = types.boolean if isinstance(a, types.Boolean) and isinstance(b, types.Boolean) else types.float64
+    return kind(types.boolean, kind, kind), generate
+
+
 @summing
 def dot(a: Floats, b: Floats, size: int) -> float:
     """Return the inner product of the first `size` entries."""

@@ -173,6 +173,7 @@ def integrate(
         return sums
     low, high, peak, rough = _locate(address, work, out, (low, high, start, end), whole, centre)
     if not np.isfinite(peak):
+        sums[:] = 0.0 if peak < 0 else np.nan
         sums[0] = peak
         return sums
 

@@ -14,6 +14,7 @@ from locallik_pm.engine.sums import add_multiple, copy, evaluate
 WARM_STEPS, STAGE_STEPS, MAX_STEPS = np.array([12, 100, 300])
 FULLY, ROUGHLY = np.False_, np.True_
 LAST_STAGE = 3
+LEVELS, LEAST_LEVELS = 9, 6
 
 
 @inner
@@ -66,21 +67,23 @@ def from_scratch(model: Model, penalty: Penalty, work: Work, rows: int, total: f
 def _ease_in(model: Model, penalty: Penalty, work: Work, rows: int, total: float) -> bool:
     """Approach the edge of the valid set, which rows of negligible weight hold, from inside.
 
-    Their weights are raised to a floor that falls to 1e-10, as in a barrier method.
+    Their weights are raised to a floor that falls, as in a barrier method: to 1e-10 of the mean,
+    or to 1e-7 where rounding stops it sooner.
     """
     weight, own = work.window.weight, work.window.spare
     copy(weight, own, rows)
     _begin(penalty, work, model.start)
-    floor, status = 1e-2 * total / rows, OK
-    for level in range(9):
+    floor, reached, best = 1e-2 * total / rows, 0, work.mapped[0]
+    while reached < LEVELS:
         for i in range(rows):
             weight[i] = max(own[i], floor)
-        status = maximise(model, penalty, work, rows, total, STAGE_STEPS, FULLY)
-        if status != OK and level == 0:
+        if maximise(model, penalty, work, rows, total, STAGE_STEPS, FULLY) != OK:
             break
-        floor *= 0.1
+        copy(work.here.coef, best, best.size)
+        floor, reached = 0.1 * floor, reached + 1
     copy(own, weight, rows)
-    return status == OK
+    copy(best, work.here.coef, best.size)
+    return reached >= LEAST_LEVELS and not np.isnan(evaluate(model, penalty, work, rows, work.here))
 
 
 @merged

@@ -107,9 +107,12 @@ def maximise(
         if rough and gain < 0.02:
             return OK
         at_rounding = 0.25 * previous < gain < 1e-4
-        if concave and stride < STEP_TOLERANCE and (gain < GAIN_TOLERANCE or at_rounding):
+        # Steps away from the edge of the valid set are tiny at first, but they grow.
+        settled = (gain < GAIN_TOLERANCE or at_rounding) and not (model.constrained and gain > previous)
+        if concave and stride < STEP_TOLERANCE and settled:
             _move(penalty, work, 1.0)
-            copy(trial.coef, here.coef, count)
+            if not model.constrained or not np.isnan(evaluate(model, penalty, work, rows, trial)):
+                copy(trial.coef, here.coef, count)
             return OK
         # A long step that gains nothing, and costs no row anything, leads off to infinity.
         drifting = unruled if gain < 1e-6 and (concave or unruled) else drifting and gain < 1e-6

@@ -1,7 +1,7 @@
 """Users' own exponential families."""
 
 from collections.abc import Callable, Sequence
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from locallik_pm.graphs.evaluate import ArrayFunction
 from locallik_pm.graphs.integral import log_integral
 from locallik_pm.graphs.ops import Tensor
 from locallik_pm.graphs.scalarize import scalarize
+
 
 
 class ExponentialFamily(Family):
@@ -71,11 +72,10 @@ class ExponentialFamily(Family):
             return tilt + log_base(y) if log_base else tilt
 
         ends = support.ends({})
-        integral = cache(partial(log_integral, unnormalised, count, 0, ends, support.discrete))
 
         def logp(y: Tensor, *eta: Tensor) -> Tensor:
             if log_partition is None:
-                return unnormalised(y, *eta) - integral()(*ends, *eta)[0]
+                return unnormalised(y, *eta) - log_integral(unnormalised, count, 0, ends, support.discrete)(*ends, *eta)[0]
             return unnormalised(y, *eta) - log_partition(pt.stack(eta))
 
         def is_valid(*eta: Tensor) -> Tensor:

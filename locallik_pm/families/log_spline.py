@@ -5,8 +5,6 @@ The asinh keeps outliers from using up the knots. Beyond the data the splines ar
 normal base measure takes over, so every density is proper and positive everywhere.
 """
 
-from functools import cache
-
 import numpy as np
 import pytensor.tensor as pt
 
@@ -59,9 +57,8 @@ def _unnormalised(v: Tensor, *theta: Tensor) -> Tensor:
     return tilt - 0.5 * v**2 / BASE_VARIANCE
 
 
-@cache
 def _integral() -> Tensor:
-    return log_integral(_unnormalised, len(MIXING), 0, [-np.inf, *KNOTS, np.inf], False)
+    return log_integral(_unnormalised, len(MIXING), 0, (-np.inf, *KNOTS, np.inf), False)
 
 
 def _standardise(y: Tensor, centre: Tensor, width: Tensor, middle: Tensor, reach: Tensor) -> Tensor:

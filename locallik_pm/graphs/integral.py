@@ -1,6 +1,7 @@
 """The logarithm of an integral over y, as a graph that can be differentiated twice."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 import pytensor.tensor as pt
@@ -33,11 +34,12 @@ class _LogIntegral(NumbaOp):
         return result
 
 
+@lru_cache(maxsize=64)
 def log_integral(
     integrand: Callable[..., Tensor],
     varying: int,
     fixed: int,
-    breaks: Sequence[float],
+    breaks: tuple[float, ...],
     whole: bool,
 ) -> Callable[..., list[Tensor]]:
     """Return a function of ``(lower, upper, *parameters)`` for log ∫ exp(integrand) dy.
@@ -48,7 +50,7 @@ def log_integral(
         Takes y, then the `varying` parameters, then the `fixed` ones.
     varying, fixed : int
         How many parameters there are. The result has derivatives in the varying ones alone.
-    breaks : sequence of float
+    breaks : tuple of float
         The ends of the support, and between them any points where the integrand is not smooth.
     whole : bool
         Whether to sum over integers.

@@ -43,10 +43,10 @@ TEMPLATES = {
     "Identity": "{0}",
     "Second": "{1}",
     "Invert": "not {0}",
-    "Switch": "{1} if {0} else {2}",
-    "Maximum": "{1} if {0} < {1} else {0}",
-    "Minimum": "{1} if {0} > {1} else {0}",
-    "Clip": "{1} if {0} < {1} else ({2} if {0} > {2} else {0})",
+    "Switch": "jit.select({0}, {1}, {2})",
+    "Maximum": "jit.select({0} < {1}, {1}, {0})",
+    "Minimum": "jit.select({0} > {1}, {1}, {0})",
+    "Clip": "jit.select({0} < {1}, {1}, jit.select({0} > {2}, {2}, {0}))",
 }
 
 _COMPILED: dict[str, Any] = {}
@@ -96,12 +96,12 @@ def _run(address: int, table: Floats, result: Floats, work: Floats) -> None:
 def _write(inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> tuple[str, dict[str, Any]]:
     """Return the loop's source, and any functions that it borrows from PyTensor."""
     names: dict[Tensor, str] = {}
-    lines: list[str] = []
+    steps: dict[str, str] = {}
     borrowed: dict[str, Any] = {}
 
-    def assign(variable: Tensor, expression: str) -> None:
-        names[variable] = f"v{len(lines)}"
-        lines.append(f"v{len(lines)} = {expression}")
+    def compute(expression: str) -> str:
+        """Return the name of an expression's value, which is computed only once."""
+        return steps.setdefault(expression, f"v{len(steps)}")
 
     def name(variable: Tensor) -> str:
         if isinstance(variable, Constant):
@@ -109,16 +109,13 @@ def _write(inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> tuple[str, di
         return names[variable]
 
     for slot, variable in enumerate(inputs):
-        assign(variable, f"work[{slot * STRIDE} + i]" + " != 0.0" * (variable.dtype == "bool"))
+        names[variable] = compute(f"work[{slot * STRIDE} + i]" + " != 0.0" * (variable.dtype == "bool"))
     for node in toposort(outputs, blockers=inputs):
         expression = _expression(node, [name(variable) for variable in node.inputs], borrowed)
-        if len(node.outputs) == 1:
-            assign(node.outputs[0], expression)
-        else:
-            several = f"v{len(lines)}"
-            lines.append(f"{several} = {expression}")
-            for position, variable in enumerate(node.outputs):
-                assign(variable, f"{several}[{position}]")
+        result = compute(expression)
+        for position, variable in enumerate(node.outputs):
+            names[variable] = compute(f"{result}[{position}]") if len(node.outputs) > 1 else result
+    lines = [f"{value} = {expression}" for expression, value in steps.items()]
     for slot, variable in enumerate(outputs, len(inputs)):
         lines.append(f"work[{slot * STRIDE} + i] = {name(variable)}")
     body = "".join(f"\n        {line}" for line in lines)

@@ -45,13 +45,13 @@ def scalarize(output: Tensor, failed: float = -np.inf) -> Tensor:
     [entries] = _expand([pt.as_tensor(output)], {}, checks)
     if entries.size != 1:
         raise ValueError(f"Expected one number for each y, but the graph gives {entries.shape}")
-    value = pt.as_tensor(entries.item()).astype("float64")
+    value = pt.as_tensor(entries[(0,) * entries.ndim]).astype("float64")
     return pt.switch(reduce(pt.and_, checks), value, failed) if checks else value
 
 
 def flatten(outputs: Sequence[Tensor]) -> list[Tensor]:
     """Return elementwise graphs for scalars that hold no checks, and keep what they share."""
-    return [pt.as_tensor(entries.item()) for entries in _expand(outputs, {}, [])]
+    return [pt.as_tensor(entries[(0,) * entries.ndim]) for entries in _expand(outputs, {}, [])]
 
 
 def _boxed(entry: Tensor) -> np.ndarray:

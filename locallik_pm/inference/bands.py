@@ -1,19 +1,21 @@
 """Bands for any function of the coefficients.
 
-A band's ends are the function's values at points of the confidence ellipsoid. They are therefore
+A band's ends are the function's extremes over the confidence ellipsoid. They are therefore
 values that the function can take, and for a single predictor they are exact on the link scale.
 """
 
 from collections.abc import Callable
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import ndtr, ndtri, stdtrit
 
 from locallik_pm.base.arrays import Floats, Mask
 from locallik_pm.base.matrices import matrix_power
+from locallik_pm.base.status import OK
 from locallik_pm.inference.gaussian import Gaussian
 
-SUPREMUM_DRAWS = 2000
+SUPREMUM_DRAWS, CLIMBS = 2000, 4
+FEWEST_FREEDOM = 10
 
 # From θ, shaped (target, 1 or value, entry), to results shaped (target, value).
 type Quantity = Callable[[Floats], Floats]
@@ -27,38 +29,60 @@ def band(
     simultaneous: bool,
 ) -> tuple[Floats, Floats, Floats]:
     """Return the lower end, the estimate and the upper end."""
-    root, centre = gaussian.root, quantity(gaussian.centre[:, None])
+    root = gaussian.root
 
-    def at(deviations: Floats) -> Floats:
-        return quantity(gaussian.displaced(deviations, valid, 30))
-
-    def extremes(radius: float) -> tuple[Floats, Floats, Floats]:
-        lower, upper, secants = centre, centre, []
-        for axis in np.moveaxis(radius * root, 2, 0):
-            ahead, behind = at(axis[:, None]), at(-axis[:, None])
-            lower, upper = np.fmin(lower, np.fmin(ahead, behind)), np.fmax(upper, np.fmax(ahead, behind))
-            secants.append(np.clip(np.nan_to_num(ahead - behind), -1e150, 1e150))
-        return lower, upper, np.stack(secants, axis=-1)
+    def at(point: Floats) -> Floats:
+        """Evaluate at points in units of standard errors, where the ellipsoid is a ball."""
+        return quantity(gaussian.displaced(point @ root.swapaxes(1, 2), valid, 30))
 
     with np.errstate(all="ignore"):
-        radius = ndtri(0.5 + prob / 2)
-        # Short secants give the direction in which the quantity rises fastest.
-        rise = extremes(1.0 if _is_stepped(centre) else 0.01)[2]
-        rise /= np.maximum(abs(rise).max(axis=-1, keepdims=True), 1e-300)
-        rise /= np.maximum(np.linalg.norm(rise, axis=-1, keepdims=True), 1.0)
+        origin = np.zeros((len(root), 1, root.shape[2]))
+        centre, radius = quantity(gaussian.centre[:, None]), ndtri(0.5 + prob / 2)
+        # A quantile of counts is flat over short steps.
+        stepped = (np.isnan(centre) | (centre == np.round(centre))).all()
+        step = radius if stepped else 1e-3
+        rise = _uphill(at, origin, None if stepped else centre, step)
         if simultaneous:
             radius = max(radius, _supremum(gaussian, rise, prob))
-        lower, upper, _ = extremes(radius) if root.shape[2] > 1 or not rise.all() else (centre, centre, None)
-        for side in (-radius, radius):
-            reached = at(side * rise @ root.swapaxes(1, 2))
-            lower, upper = np.fmin(lower, reached), np.fmax(upper, reached)
+        lower = -_greatest(lambda point: -at(point), -centre, -rise, radius, step)
+        upper = _greatest(at, centre, rise, radius, step)
     missing = np.isnan(centre) | np.isnan(root).any(axis=(1, 2))[:, None]
     return np.where(missing, np.nan, lower), centre, np.where(missing, np.nan, upper)
 
 
-def _is_stepped(values: Floats) -> bool:
-    """Tell a quantile of counts, which a short secant would find flat."""
-    return bool((np.isnan(values) | (values == np.round(values))).all())
+def _uphill(at: Quantity, point: Floats, value: Floats | None, step: float) -> Floats:
+    """Return the unit direction of steepest rise; by central differences if there is no `value`."""
+    axes = step * np.eye(point.shape[-1])
+    rises = [at(point + axis) - (at(point - axis) if value is None else value) for axis in axes]
+    rise = np.nan_to_num(np.stack(rises, axis=-1))
+    rise /= np.maximum(abs(rise).max(axis=-1, keepdims=True), 1e-300)
+    return rise / np.maximum(np.linalg.norm(rise, axis=-1, keepdims=True), 1.0)
+
+
+def _greatest(at: Quantity, best: Floats, rise: Floats, radius: float, step: float) -> Floats:
+    """Maximise over the ball, from its centre, by steps towards its uphill edge (Frank-Wolfe).
+
+    A function that only rises needs one step. A density can peak inside the ball.
+    """
+    point, start = np.zeros_like(rise), best
+    for remaining in reversed(range(CLIMBS)):
+        move = np.where(rise.any(axis=-1, keepdims=True), radius * rise - point, 0.0)
+        if not np.nanmax(abs(move), initial=0) > 0.01:
+            break
+        # Newton's method along the move, on the log scale, where a density is nearly quadratic.
+        here, near, further = (np.log(v) if (start > 0).any() and not (start < 0).any() else v for v in (best, at(point + 0.01 * move), at(point + 0.02 * move)))
+        bend = here + further - 2 * near
+        share = np.where(bend < 0, np.clip(0.01 * (1 - (further - here) / (2 * bend)), 0, 1), 1.0)
+        taken = np.zeros_like(best)
+        for length in [np.ones_like(best)] + [share] * bool((share < 1).any()):
+            value = at(point + length[..., None] * move)
+            taken, best = np.where(value > best, length, taken), np.fmax(best, value)
+        point = point + taken[..., None] * move
+        if remaining:
+            rise = _uphill(at, point, best, step)
+    # A peak inside is found only to rounding, and the truth may sit exactly on it.
+    inside = np.linalg.norm(point, axis=-1) < 0.99 * radius
+    return np.where(inside & (step < 1e-2) & (best > start), best + 1e-4 * (best - start), best)
 
 
 def _supremum(gaussian: Gaussian, rise: Floats, prob: float) -> float:
@@ -72,4 +96,8 @@ def _supremum(gaussian: Gaussian, rise: Floats, prob: float) -> float:
     for _ in range(0, SUPREMUM_DRAWS, batch):
         deviations = np.nan_to_num(gaussian.deviations(batch, rng))
         greatest.append(abs(deviations @ loadings.swapaxes(1, 2)).max(axis=(0, 2)))
-    return float(np.quantile(np.concatenate(greatest), prob))
+    # The standard errors are themselves estimates, which matters this far into the tail.
+    spread = gaussian.spread
+    rows = spread.rows[spread.status == OK] / np.diff(gaussian.problem.basis.starts).max()
+    freedom = max(np.median(rows), FEWEST_FREEDOM) if rows.size else np.inf
+    return float(stdtrit(freedom, ndtr(np.quantile(np.concatenate(greatest), prob))))

@@ -43,17 +43,17 @@ class Gaussian:
     def deviations(self, count: int, rng: np.random.Generator) -> Floats:
         """Draw θ less its centre, shaped (target, draw, entry).
 
-        All targets share one normal multiplier for each bucket of rows, and one for the bias, so
-        every draw is a smooth curve.
+        All targets share one normal multiplier for each bucket of rows, so every draw is a smooth
+        curve.
         """
         spread, local = self.spread, self.chosen.size
-        root = square_root(spread.variance)
-        size = np.sqrt(np.diagonal(spread.variance, axis1=1, axis2=2))[:, :, None]
+        root = self.root[:, :local, :local]
+        size = np.linalg.norm(root, axis=2, keepdims=True)
         size = np.where(size > 0, size, 1.0)
         # The sketch gives the correlation between targets; each one's covariance is then made exact.
         sketch = np.concatenate([spread.sketch, 0.03 * root], axis=2) / size
         whiten = matrix_power(sketch @ sketch.swapaxes(1, 2), -0.5)
-        loadings = np.concatenate([root @ whiten @ sketch, spread.bias[:, :, None]], axis=2)
+        loadings = root @ whiten @ sketch
         noise = rng.standard_normal((loadings.shape[2], count))
         moved = np.empty((len(loadings), count, self.centre.shape[1]))
         moved[..., :local] = (loadings.reshape(-1, len(noise)) @ noise).reshape(-1, local, count).swapaxes(1, 2)

@@ -70,7 +70,7 @@ class Coding:
         if self.kind == "duration":
             return spans.to_numpy()
         dates = pd.Timestamp(self.origin) + spans
-        return dates.tz_convert(self.zone) if self.zone else dates.to_numpy()
+        return dates.tz_convert(self.zone).array if self.zone else dates.to_numpy()
 
     def length(self, value: Any, name: str) -> float:
         """Return a distance along the column, such as a bandwidth, as a number."""
@@ -198,8 +198,8 @@ def _from_arrow(value: Any) -> list[tuple[str | None, Any]]:
     for series in [frame] if isinstance(frame, nw.Series) else frame.iter_columns():
         if series.dtype.is_numeric():
             raw = series.cast(nw.Float64).to_numpy()
-        elif series.dtype == nw.Enum:
-            raw = pd.Series(pd.Categorical(series.to_list(), series.cat.get_categories().to_list(), True))
+        elif isinstance(series.dtype, nw.Enum):
+            raw = pd.Series(pd.Categorical(series.to_list(), list(series.dtype.categories), True))
         else:
             raw = pd.Series(series.to_list(), dtype="category" if series.dtype == nw.Categorical else None)
         columns.append((series.name or None, raw))
@@ -261,14 +261,14 @@ def read_like(value: Any, like: Sequence[Column], argument: str) -> tuple[list[C
     """Return new values of known columns, matched by name where both sides have names."""
     raw, index = split_columns(value, argument)
     wanted = [column.name for column in like]
+    if isinstance(value, pd.Series) and len(like) > 1 and set(wanted) <= set(index):  # A frame's row.
+        return read_like(value.to_frame().T.infer_objects(), like, argument)[0], None
     if None not in wanted and raw and raw[0][0] is not None and (len(like) > 1 or len(raw) > 1):
         exact, folded = dict(raw), {str(name).casefold(): values for name, values in raw}
         if missing := [name for name in wanted if str(name).casefold() not in folded]:
             raise ValueError(f"{argument} lacks the columns {missing}; it has {list(exact)}")
         raw = [(name, exact.get(name, folded[str(name).casefold()])) for name in wanted]
     elif len(raw) == 1 and len(like) > 1 and len(raw[0][1]) == len(like):
-        if index is not None and set(index) == set(wanted):  # One row of a frame.
-            return read_like(value.to_frame().T.infer_objects(), like, argument)[0], None
         raw, index = [(None, _raw(pd.Series([cell]))) for cell in raw[0][1]], None
     if len(raw) != len(like):
         raise ValueError(f"{argument} has {len(raw)} columns, but it needs {len(like)}")

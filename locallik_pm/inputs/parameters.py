@@ -54,8 +54,6 @@ def read_likelihood(family: Family, link: Any, known: Collection[str], bounds: C
     """Return the likelihood with these links."""
     given = tuple(name for name in family.by_name if name in known)
     free = [parameter for parameter in family.parameters if parameter.name not in known]
-    if needed := [parameter.name for parameter in free if parameter.link is None]:
-        raise ValueError(f"The {family.name} family needs {needed[0]}; pass known={{{needed[0]!r}: ...}}")
     if not free:
         raise ValueError("known holds every parameter, so nothing is left to fit; leave one out")
     if isinstance(link, str) and link.lower() == "natural":

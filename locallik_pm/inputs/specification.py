@@ -158,4 +158,7 @@ def _all_known(table: Table, family: Family, used: Any) -> dict[str, Floats]:
     if family.from_data:
         y = table.columns["y"][0].values[used]
         defaults |= family.from_data(y[np.isfinite(y)])
-    return {name: np.array(value, float) for name, value in defaults.items()} | read_known(table, family)
+    known = {name: np.array(value, float) for name, value in defaults.items()} | read_known(table, family)
+    if needed := [p.name for p in family.parameters if p.link is None and p.name not in known]:
+        raise ValueError(f"The {family.name} family needs {needed[0]}; pass known={{{needed[0]!r}: ...}}")
+    return known

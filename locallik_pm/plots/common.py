@@ -1,10 +1,12 @@
 """What the figures share: axes, names, colours, and drawing many rows quickly."""
 
+import warnings
 from typing import Any
 
 import numpy as np
 
 from locallik_pm.base.messages import require
+from locallik_pm.base.status import FitWarning
 from locallik_pm.inputs.columns import Column
 
 BLUE, ORANGE, RED, GREY = "#1f5fa8", "#d9730d", "#c0392b", "#4d4d4d"
@@ -45,6 +47,12 @@ def finish(ax: Any, x: Column | None, xlabel: str, ylabel: str, legend: bool = T
     if legend and (count := len(ax.get_legend_handles_labels()[0])):
         ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=min(count, 4), frameon=False, fontsize="small", borderaxespad=0.2)
     return ax
+
+
+def quiet_band(fit: Any, *arguments: Any, **options: Any) -> Any:
+    """Return a band with no warning of failed targets: the figure marks them."""
+    with warnings.catch_warnings(action="ignore", category=FitWarning):
+        return fit.band(*arguments, **options)
 
 
 def sample_of(size: int) -> Any:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from locallik_pm.plots.common import BLUE, GREY, ORANGE, RED, axes_for, finish, plain, sample_of, scatter, shown
+from locallik_pm.plots.common import BLUE, GREY, ORANGE, RED, axes_for, finish, plain, quiet_band, sample_of, scatter, shown
 
 MOST_CURVES = 8
 
@@ -18,7 +18,7 @@ def plot_fit(fit: Any, what: str | None, prob: float, quantiles: Any, ax: Any) -
     if len(covariates.continuous) == 2:
         return _surface(fit, quantity, options, name, axes_for(ax))
     ax, [axis] = axes_for(ax), covariates.continuous
-    x, band = fit._labels.columns[axis], fit.band(quantity, prob, **options)
+    x, band = fit._labels.columns[axis], quiet_band(fit, quantity, prob, **options)
     curves = _curves(fit, band.estimate)
     if on_y and len(curves) == 1:
         _data(fit, axis, ax)

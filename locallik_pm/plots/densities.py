@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from locallik_pm.base.messages import choose
-from locallik_pm.plots.common import RED, axes_for, finish, plain, sample_of, scatter, shown
+from locallik_pm.plots.common import RED, axes_for, finish, plain, quiet_band, sample_of, scatter, shown
 
 SLICES, VALUES = 4, 300
 
@@ -25,7 +25,7 @@ def plot_density(fit: Any, kind: str, y: Any, targets: Any, prob: float, ax: Any
         targets = np.arange(fit.status.size) if fit.status.size <= 2 * SLICES else good[spaced]
     few = fit._take(np.atleast_1d(targets))
     y = _grid(few, 0.002) if y is None else np.asarray(y, float)
-    band, ax = few.band("pdf", prob, y=y), axes_for(ax)
+    band, ax = quiet_band(few, "pdf", prob, y=y), axes_for(ax)
     names, whole = few._labels.specification.covariates.names, fit.model.family.support.discrete
     for t, status in enumerate(few.status.values):
         place = ", ".join(f"{name} = {_text(shown(c)[t])}" for name, c in zip(names, few._labels.columns, strict=True))

@@ -1,0 +1,134 @@
+"""Slow and plain computations that share no code with the package."""
+
+import warnings
+from typing import NamedTuple
+
+import numpy as np
+import pymc as pm
+import statsmodels.api as sm
+from scipy import optimize, special, stats
+
+GLM = {"poisson": sm.families.Poisson(), "bernoulli": sm.families.Binomial(), "normal": sm.families.Gaussian()}
+
+
+def tricube(u):
+    return np.clip(1 - abs(u) ** 3, 0, None) ** 3
+
+
+def local_glm(x, y, family, at, bandwidth, degree=2, weights=1.0, offset=None, kernel=tricube):
+    z = (x - at) / bandwidth
+    w = kernel(z) * weights
+    keep = w > 0
+    offset = None if offset is None else offset[keep]
+    design = np.vander(z[keep], degree + 1, increasing=True)
+    return sm.GLM(y[keep], design, GLM[family], offset=offset, var_weights=w[keep]).fit(tol=1e-13)
+
+
+def maximise(objective, start):
+    with np.errstate(all="ignore"):
+        rough = optimize.minimize(lambda t: -objective(t), start, method="BFGS", jac="3-point").x
+        tight = {"xatol": 1e-9, "fatol": 1e-13, "maxfev": 1500}
+        return optimize.minimize(lambda t: -objective(t), rough, method="Nelder-Mead", options=tight).x
+
+
+def find_map(model, nudge=0.2):
+    """Run PyMC's optimiser from a start away from the maximum."""
+    start = {name: value + nudge for name, value in model.initial_point().items()}
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", FutureWarning)
+        return pm.find_MAP(start=start, model=model, progressbar=False, method="BFGS", options={"gtol": 1e-8})
+
+
+class Quantile:
+    """The extended log-F distribution: a scaled logit of a beta variable."""
+
+    def __init__(self, mu, sigma, q):
+        self.mu, self.scale, self.a, self.b = mu, sigma / 4, (1 - q) / 4, q / 4
+
+    def logpdf(self, y):
+        u = (y - self.mu) / self.scale
+        kernel = self.a * special.log_expit(u) + self.b * special.log_expit(-u)
+        return kernel - special.betaln(self.a, self.b) - np.log(self.scale)
+
+    def cdf(self, y):
+        u = (y - self.mu) / self.scale
+        below = special.betainc(self.a, self.b, special.expit(u))
+        return np.where(u < 0, below, 1 - special.betainc(self.b, self.a, special.expit(-u)))
+
+    def sf(self, y):
+        return 1 - self.cdf(y)
+
+    def mean(self):
+        return self.mu + self.scale * (special.psi(self.a) - special.psi(self.b))
+
+    def var(self):
+        return self.scale**2 * (special.polygamma(1, self.a) + special.polygamma(1, self.b))
+
+    def rvs(self, size, random_state):
+        logs = [stats.loggamma(c).rvs(size, random_state) for c in (self.a, self.b)]
+        return self.mu + self.scale * (logs[0] - logs[1])
+
+
+class VonMises:
+    """SciPy's distribution, on the circle from -pi to pi."""
+
+    def __init__(self, mu, kappa):
+        self.inner, self.mu, self.kappa = stats.vonmises(kappa, mu), mu, kappa
+        self.logpdf, self.rvs = self.inner.logpdf, self.inner.rvs
+
+    def cdf(self, y):
+        return self.inner.cdf(y) - self.inner.cdf(-np.pi)
+
+    def sf(self, y):
+        return 1 - self.cdf(y)
+
+    def mean(self):
+        return self.mu
+
+    def var(self):
+        return 1 - special.i1(self.kappa) / special.i0(self.kappa)
+
+
+class Case(NamedTuple):
+    """A family in SciPy, with each estimated parameter's inverse link and typical predictor."""
+
+    scipy: object
+    free: dict
+    known: dict = {}  # noqa: RUF012
+
+    def at(self, eta):
+        pairs = zip(self.free.items(), eta, strict=True)
+        return self.scipy(**{name: link(value) for (name, (link, _)), value in pairs}, **self.known)
+
+    @property
+    def typical(self):
+        return np.array([value for _, value in self.free.values()])
+
+    def draw(self, rng, signal):
+        return self.at([self.typical[0] + signal, *self.typical[1:]]).rvs(len(signal), random_state=rng)
+
+
+def log_density(distribution, y):
+    return getattr(distribution, "logpmf" if hasattr(distribution, "pmf") and hasattr(distribution.dist, "pmf") else "logpdf")(y)
+
+
+same, exp, expit = np.positive, np.exp, special.expit
+CASES = {
+    "bernoulli": Case(lambda p: stats.bernoulli(p), {"p": (expit, 0.2)}),
+    "binomial": Case(lambda p, n: stats.binom(n, p), {"p": (expit, 0.2)}, {"n": 12}),
+    "poisson": Case(lambda mu: stats.poisson(mu), {"mu": (exp, 1.5)}),
+    "negative_binomial": Case(lambda mu, alpha: stats.nbinom(alpha, alpha / (alpha + mu)), {"mu": (exp, 2.0), "alpha": (exp, 0.7)}),
+    "geometric": Case(lambda p: stats.geom(p), {"p": (expit, -1.0)}),
+    "normal": Case(lambda mu, sigma: stats.norm(mu, sigma), {"mu": (same, 1.0), "sigma": (exp, -0.7)}),
+    "lognormal": Case(lambda mu, sigma: stats.lognorm(sigma, scale=exp(mu)), {"mu": (same, 1.0), "sigma": (exp, -0.7)}),
+    "gamma": Case(lambda mu, alpha: stats.gamma(alpha, scale=mu / alpha), {"mu": (exp, 1.0), "alpha": (exp, 1.2)}),
+    "exponential": Case(lambda lam: stats.expon(scale=1 / lam), {"lam": (exp, 0.3)}),
+    "wald": Case(lambda mu, lam: stats.invgauss(mu / lam, scale=lam), {"mu": (exp, 0.3), "lam": (exp, 1.8)}),
+    "beta": Case(lambda mu, nu: stats.beta(mu * nu, (1 - mu) * nu), {"mu": (expit, -0.3), "nu": (exp, 2.2)}),
+    "von_mises": Case(VonMises, {"mu": (same, 0.5), "kappa": (exp, 1.0)}),
+    "student_t": Case(lambda mu, sigma, nu: stats.t(nu, mu, sigma), {"mu": (same, 1.0), "sigma": (exp, -0.7), "nu": (exp, 1.0)}),
+    "weibull": Case(lambda beta, alpha: stats.weibull_min(alpha, scale=beta), {"beta": (exp, 1.0), "alpha": (exp, 0.7)}),
+    "cauchy": Case(lambda alpha, beta: stats.cauchy(alpha, beta), {"alpha": (same, 1.0), "beta": (exp, -0.7)}),
+    "quantile": Case(Quantile, {"mu": (same, 1.0), "sigma": (exp, -1.5)}, {"q": 0.7}),
+}
+NATURAL = ["bernoulli", "binomial", "poisson", "geometric", "normal", "lognormal", "gamma", "exponential", "wald", "beta", "von_mises"]
