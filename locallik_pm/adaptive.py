@@ -57,7 +57,9 @@ def adapt(problem: Problem) -> Problem:
         for factor in with_progress(np.exp(LOG_FACTORS), LOG_FACTORS.size, "Adapting")
     ])  # fmt: skip
     with np.errstate(invalid="ignore"):
-        usual = np.where(np.isfinite(scores[LOG_FACTORS == 0]), scores[LOG_FACTORS == 0], scores.max(axis=0))
+        usual = np.where(
+            np.isfinite(scores[LOG_FACTORS == 0]), scores[LOG_FACTORS == 0], scores.max(axis=0)
+        )
         gains = np.fmax(scores - usual, -WORST_ROW)
     points = problem.observations.distinct[0]
     anchors = points[np.unique(np.linspace(0, len(points) - 1, ANCHORS).astype(int))]

@@ -78,9 +78,17 @@ class LocalDensity:
 
     def _read_support(self, support: Any) -> Floats:
         columns = self._specification.covariates.columns
-        pairs = [(None, None)] * len(columns) if support is None else [support] if len(columns) == 1 and len(support) == 2 else support
+        pairs = (
+            [(None, None)] * len(columns)
+            if support is None
+            else [support]
+            if len(columns) == 1 and len(support) == 2
+            else support
+        )
         if len(pairs) != len(columns) or any(np.shape(pair) != (2,) for pair in pairs):
-            raise ValueError("support must be (lower, upper) for each column of x, with None for an open side")
+            raise ValueError(
+                "support must be (lower, upper) for each column of x, with None for an open side"
+            )
         return np.array([
             [open_ if end is None or end == open_ else c.coding.encode([end], "support")[0] for end, open_ in zip(pair, (-np.inf, np.inf), strict=True)]
             for c, pair in zip(columns, pairs, strict=True)
@@ -88,7 +96,9 @@ class LocalDensity:
 
     def _refuse_outside(self, points: Floats, name: str) -> None:
         outside = ((points < self._support[:, 0]) | (points > self._support[:, 1])).any(axis=1)
-        refuse_rows(outside, name, "point{s} outside the support", "; remove them, or widen support")
+        refuse_rows(
+            outside, name, "point{s} outside the support", "; remove them, or widen support"
+        )
 
     def _on_grid(self, problem: Problem, cells: int, margins: Floats) -> Problem:
         """Add cells that cover the data and a margin: half follow the data, and half are even."""
@@ -96,19 +106,40 @@ class LocalDensity:
         for j, column in enumerate(geometry.columns):
             low, high = geometry.limits[:, j]
             beyond = margins[j] * np.linspace(0, 1, cells // 6) ** 2
-            edges = np.r_[low - beyond, np.linspace(low, high, cells // 3), np.quantile(column, np.linspace(0, 1, cells // 3)), high + beyond]
+            edges = np.r_[
+                low - beyond,
+                np.linspace(low, high, cells // 3),
+                np.quantile(column, np.linspace(0, 1, cells // 3)),
+                high + beyond,
+            ]
             if period := geometry.period[j]:
                 edges = np.linspace(0, period, cells)
             edges = np.unique(edges if period else edges.clip(*self._support[j]))
             middles.append((edges[1:] + edges[:-1]) / 2)
             widths.append(np.diff(edges))
-        centres, volumes = (np.reshape(np.meshgrid(*axes), (len(axes), -1)) for axes in (middles, widths))
+        centres, volumes = (
+            np.reshape(np.meshgrid(*axes), (len(axes), -1)) for axes in (middles, widths)
+        )
         counts = np.r_[np.ones(geometry.size), np.zeros(centres.shape[1])]
         # Exposures in units of the data's spread keep the predictor moderate in any units.
-        exposure = np.r_[np.full(geometry.size, NO_EXPOSURE), np.log(volumes.T / geometry.spread).sum(axis=1) + np.log(geometry.size)]
+        exposure = np.r_[
+            np.full(geometry.size, NO_EXPOSURE),
+            np.log(volumes.T / geometry.spread).sum(axis=1) + np.log(geometry.size),
+        ]
         nothing = np.empty((0, counts.size))
-        both, order = Geometry.arrange(np.c_[geometry.columns, centres], nothing, geometry.period, geometry.ordered, mass=counts)
-        return replace(problem, observations=Observations(problem.likelihood, both, [counts[order]], {0: exposure[order]}, nothing, order))
+        both, order = Geometry.arrange(
+            np.c_[geometry.columns, centres],
+            nothing,
+            geometry.period,
+            geometry.ordered,
+            mass=counts,
+        )
+        return replace(
+            problem,
+            observations=Observations(
+                problem.likelihood, both, [counts[order]], {0: exposure[order]}, nothing, order
+            ),
+        )
 
     @cached_property
     def _problem(self) -> Problem:
@@ -119,7 +150,9 @@ class LocalDensity:
             chosen = choose_smoothing(coarse, unknown._replace(scale=False, narrowest=NARROWEST))
             problem = replace(problem, smoothing=chosen.smoothing)
         radius = np.fmin(problem.smoothing.bandwidth or 1.5 * width, 1.5 * width)
-        return self._on_grid(problem, CELLS[columns], radius * (1 if problem.smoothing.kernel != "gaussian" else 4))
+        return self._on_grid(
+            problem, CELLS[columns], radius * (1 if problem.smoothing.kernel != "gaussian" else 4)
+        )
 
     @property
     def span(self) -> float | None:
@@ -131,8 +164,13 @@ class LocalDensity:
         specification = self._specification
         columns = read_targets(specification, at)
         if at is None and len(columns) == 2:
-            grid = np.meshgrid(*(np.linspace(c.values.min(), c.values.max(), GRID // 5) for c in columns), indexing="ij")
-            columns = [replace(c, values=values.ravel()) for c, values in zip(columns, grid, strict=True)]
+            grid = np.meshgrid(
+                *(np.linspace(c.values.min(), c.values.max(), GRID // 5) for c in columns),
+                indexing="ij",
+            )
+            columns = [
+                replace(c, values=values.ravel()) for c, values in zip(columns, grid, strict=True)
+            ]
         points = specification.covariates.points(columns)
         self._refuse_outside(points, "at")
         found = estimate(self._problem, points)
@@ -172,4 +210,6 @@ class DensityFit:
         """Return a pointwise band on the density: ``lower``, ``estimate`` and ``upper``."""
         # The cells are not observations, so the variance is the Poisson process's own.
         gaussian = Gaussian.around(self._estimate, np.zeros(1, np.int64), "model+bias")
-        return self._labels.band(bands.band(gaussian, self._value, None, probability(prob, "prob"), False), prob)
+        return self._labels.band(
+            bands.band(gaussian, self._value, None, probability(prob, "prob"), False), prob
+        )

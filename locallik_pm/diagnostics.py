@@ -52,7 +52,9 @@ def saturated(problem: Problem, fits: RowFits) -> Floats:
             bracket = observations.data[0] - reach, observations.data[0] + reach
         elif not block.unit_free:
             step = 1e-3 * abs(first) + 1e-300
-            bracket = elementwise.bracket_root(score, first - step, first + step, args=(rows,), maxiter=80).bracket
+            bracket = elementwise.bracket_root(
+                score, first - step, first + step, args=(rows,), maxiter=80
+            ).bracket
         root = elementwise.find_root(score, bracket, args=(rows,), tolerances={"xrtol": 1e-10})
         tried = [np.r_[[value], fits.eta[1:]] for value in (root.x, first, *bracket)]
         return np.fmax.reduce([observations.log_likelihood(eta) for eta in tried])
@@ -62,7 +64,9 @@ def transform(problem: Problem, fits: RowFits, rng: np.random.Generator) -> Floa
     """Return the log probability below and above each y, randomised for counts and censored rows."""
     observations, likelihood = problem.observations, problem.likelihood
     distribution, y = distribution_of(likelihood), observations.data[0]
-    bounds = dict(zip(likelihood.bounds, observations.data[1 + len(likelihood.known) :], strict=True))
+    bounds = dict(
+        zip(likelihood.bounds, observations.data[1 + len(likelihood.known) :], strict=True)
+    )
     exact, state = bounds.get("exact", 1.0) > 0, [*fits.eta, *observations.known]
     low = np.where(exact, y - likelihood.family.support.discrete, bounds.get("low", -np.inf))
     high = np.where(exact, y, bounds.get("high", np.inf))
@@ -70,7 +74,8 @@ def transform(problem: Problem, fits: RowFits, rng: np.random.Generator) -> Floa
     share = rng.random(y.size)[observations.order]
     with np.errstate(all="ignore"):
         tails = np.logaddexp(
-            np.log1p(-share) + distribution.tails(state, low), np.log(share) + distribution.tails(state, high)
+            np.log1p(-share) + distribution.tails(state, low),
+            np.log(share) + distribution.tails(state, high),
         )
         if "start" in bounds or "end" in bounds:
             cut = [distribution.tails(state, bounds.get(side, open_))[k]
@@ -90,7 +95,9 @@ def against_global(problem: Problem, draws: int, rng: np.random.Generator) -> Gl
         )
     check_size("The test", draws=draws, rows=observations.geometry.size)
     pooled = (1.0,) * len(problem.smoothing.borrow)
-    everywhere = replace(problem.smoothing, span=np.inf, neighbors=None, bandwidth=None, stretch=None, borrow=pooled)
+    everywhere = replace(
+        problem.smoothing, span=np.inf, neighbors=None, bandwidth=None, stretch=None, borrow=pooled
+    )
 
     def fitted(problem: Problem) -> tuple[Floats, RowFits]:
         problem = with_shared(problem, 2)
@@ -105,8 +112,12 @@ def against_global(problem: Problem, draws: int, rng: np.random.Generator) -> Gl
 
     statistic, null = gain(problem)
     if (null.status != OK).any():
-        raise ValueError(f"There is no global fit to test: {describe_failures(null.status, 'rows')}")
-    state = [np.broadcast_to(row, (draws, null.status.size)) for row in (*null.eta, *observations.known)]
+        raise ValueError(
+            f"There is no global fit to test: {describe_failures(null.status, 'rows')}"
+        )
+    state = [
+        np.broadcast_to(row, (draws, null.status.size)) for row in (*null.eta, *observations.known)
+    ]
     reached = 1
     for y in with_progress(distribution_of(likelihood).draw(state, rng), draws, "Testing"):
         response = list(y.T) if y.ndim > 1 else [y]

@@ -42,17 +42,25 @@ class Fit:
         self._labels, self._estimate = view.labels, view.estimate
 
     def __repr__(self) -> str:
-        return summary.as_text("Fit", summary.describe_fit(self._labels.specification, self._estimate))
+        return summary.as_text(
+            "Fit", summary.describe_fit(self._labels.specification, self._estimate)
+        )
 
     def _repr_html_(self) -> str:
         facts = summary.describe_fit(self._labels.specification, self._estimate)
         return summary.as_html("Fit", facts, self.summary())
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return self._model._restore_fit, (self._labels.columns, self._estimate.arrays, self._view.conditions)
+        return self._model._restore_fit, (
+            self._labels.columns,
+            self._estimate.arrays,
+            self._view.conditions,
+        )
 
     def _take(self, targets: Any) -> Fit:
-        columns = [replace(column, values=column.values[targets]) for column in self._labels.columns]
+        columns = [
+            replace(column, values=column.values[targets]) for column in self._labels.columns
+        ]
         arrays = {name: array[targets] for name, array in self._estimate.arrays.items()}
         return self._model._restore_fit(columns, arrays, self._view.conditions.take(targets))
 
@@ -78,8 +86,14 @@ class Fit:
         Fit
         """
         view, count = self._view, len(self._estimate.points)
-        conditions = read_conditions(self._labels.specification, count, view.conditions, regressors, offset, known)
-        return self if conditions is view.conditions else Fit(self._model, replace(view, conditions=conditions))
+        conditions = read_conditions(
+            self._labels.specification, count, view.conditions, regressors, offset, known
+        )
+        return (
+            self
+            if conditions is view.conditions
+            else Fit(self._model, replace(view, conditions=conditions))
+        )
 
     def _under(self, given: dict[str, Any]) -> View:
         for name in given:
@@ -90,7 +104,12 @@ class Fit:
     def params(self) -> xr.Dataset:
         """The distribution's parameters, named as in PyMC."""
         view = self._view
-        return xr.Dataset({name: view.values(view.parameter(name), name) for name in view.distribution.family.by_name})
+        return xr.Dataset(
+            {
+                name: view.values(view.parameter(name), name)
+                for name in view.distribution.family.by_name
+            }
+        )
 
     @property
     def eta(self) -> xr.Dataset:
@@ -104,25 +123,36 @@ class Fit:
     @property
     def natural(self) -> xr.DataArray:
         """The natural parameters of an exponential family, shaped (target, statistic)."""
-        values, form = self._view.distribution.natural(self._view.centre()), self._estimate.problem.likelihood.form
+        values, form = (
+            self._view.distribution.natural(self._view.centre()),
+            self._estimate.problem.likelihood.form,
+        )
         assert form is not None
         return self._labels.array(values[..., 0].T, "natural", statistic=list(form.statistics))
 
     @property
     def coef(self) -> xr.Dataset:
         """For each parameter, the coefficients of the monomials in z = (x - x0) / radius."""
-        return self._labels.coefficients(self._estimate.theta(np.arange(self._estimate.coef.shape[1])))
+        return self._labels.coefficients(
+            self._estimate.theta(np.arange(self._estimate.coef.shape[1]))
+        )
 
     @property
     def radius(self) -> xr.DataArray:
         """Each window's half-width in x's units (days for dates), by column if there are several."""
         names = self._labels.specification.covariates.continuous_names
-        return self._labels.array(self._estimate.radius.copy(), "radius", **({"covariate": names} if len(names) > 1 else {}))
+        return self._labels.array(
+            self._estimate.radius.copy(),
+            "radius",
+            **({"covariate": names} if len(names) > 1 else {}),
+        )
 
     @property
     def effects(self) -> xr.Dataset:
         """The first parameter's intercept and regressors' coefficients, on the link scale."""
-        return self._view.values(self._view.effects(), self._estimate.problem.likelihood.blocks[0].name).to_dataset()
+        return self._view.values(
+            self._view.effects(), self._estimate.problem.likelihood.blocks[0].name
+        ).to_dataset()
 
     @property
     def status(self) -> xr.DataArray:
@@ -132,7 +162,9 @@ class Fit:
     @property
     def extrapolated(self) -> xr.DataArray:
         """Whether each target lies outside the data."""
-        return self._labels.array(self._estimate.problem.geometry.outside(self._estimate.points), "extrapolated")
+        return self._labels.array(
+            self._estimate.problem.geometry.outside(self._estimate.points), "extrapolated"
+        )
 
     @property
     def interpolated(self) -> xr.DataArray:
@@ -187,7 +219,9 @@ class Fit:
         view = self._under(given)
         return view.values(view.moment(1), "var")
 
-    def log_likelihood(self, y: Any, *, censored: Any = None, truncated: Any = None, **given: Any) -> xr.DataArray:
+    def log_likelihood(
+        self, y: Any, *, censored: Any = None, truncated: Any = None, **given: Any
+    ) -> xr.DataArray:
         """Return the log density of one y for each target, as for held-out rows.
 
         Parameters
@@ -209,7 +243,9 @@ class Fit:
         """Return the fitted PyMC distribution, unnamed, with an entry for each target."""
         view = self._under(given)
         view.require_conditions()
-        return view.distribution.pymc([array[:, 0] if array.ndim else array for array in view.centre()])
+        return view.distribution.pymc(
+            [array[:, 0] if array.ndim else array for array in view.centre()]
+        )
 
     def _for_shape(self, what: str, given: dict[str, Any]) -> View:
         view = self._under(given)
@@ -230,7 +266,9 @@ class Fit:
         arrays = [self._labels.array(end, interval=range(end.shape[1])) for end in ends]
         return xr.Dataset(dict(zip(("lower", "upper"), arrays, strict=True)))
 
-    def derivative(self, parameter: str, wrt: str | None = None, order: int = 1, **given: Any) -> xr.DataArray:
+    def derivative(
+        self, parameter: str, wrt: str | None = None, order: int = 1, **given: Any
+    ) -> xr.DataArray:
         """Return a parameter's derivative in x, from the local polynomial.
 
         Parameters
@@ -294,11 +332,15 @@ class Fit:
         view, prob = self._under(given), probability(prob, "prob")
         quantity = view.quantity(what, y, q, derivative, wrt)
         gaussian = self._gaussian(quantity.chosen, covariance, bool(simultaneous))
-        ends = bands.band(gaussian, quantity.function, view.validity(quantity.chosen), prob, bool(simultaneous))
+        ends = bands.band(
+            gaussian, quantity.function, view.validity(quantity.chosen), prob, bool(simultaneous)
+        )
         return self._labels.band(ends, prob, **quantity.axes)
 
     def _gaussian(self, chosen: Any, covariance: str, joint: bool) -> Gaussian:
-        gaussian = Gaussian.around(self._estimate, chosen, choose(covariance, METHODS, "covariance"), joint)
+        gaussian = Gaussian.around(
+            self._estimate, chosen, choose(covariance, METHODS, "covariance"), joint
+        )
         warn_of_failures(gaussian.spread.status)
         return gaussian
 
@@ -324,7 +366,13 @@ class Fit:
         return xr.Dataset(arrays)
 
     def sample(
-        self, draws: int = 1000, method: str = "laplace", random_seed: Any = None, *, chains: int = 2, **keywords: Any
+        self,
+        draws: int = 1000,
+        method: str = "laplace",
+        random_seed: Any = None,
+        *,
+        chains: int = 2,
+        **keywords: Any,
     ) -> xr.DataTree:
         """Draw the parameters jointly at all targets, and a y from each draw.
 
@@ -352,15 +400,26 @@ class Fit:
         arrays = dict(self.params.items())
         if self._labels.specification.regressors:
             arrays |= {"effect": next(iter(self.effects.values()))}
-        return summary.as_frame(self._labels, arrays | {a.name: a for a in (self.status, self.extrapolated)})
+        return summary.as_frame(
+            self._labels, arrays | {a.name: a for a in (self.status, self.extrapolated)}
+        )
 
     def summary(self) -> pd.DataFrame:
         """Return the range of each parameter, and of the windows' sizes, over the targets."""
         frame = self.to_dataframe().iloc[:, len(self._labels.columns) : -2]
         frame["effective_size"] = self._estimate.rows
-        return frame.quantile([0, 0.25, 0.5, 0.75, 1]).T.set_axis(["min", "25%", "median", "75%", "max"], axis=1)
+        return frame.quantile([0, 0.25, 0.5, 0.75, 1]).T.set_axis(
+            ["min", "25%", "median", "75%", "max"], axis=1
+        )
 
-    def plot(self, what: str | None = None, *, prob: float = 0.95, quantiles: Any = (0.05, 0.95), ax: Axes | None = None) -> Axes:
+    def plot(
+        self,
+        what: str | None = None,
+        *,
+        prob: float = 0.95,
+        quantiles: Any = (0.05, 0.95),
+        ax: Axes | None = None,
+    ) -> Axes:
         """Plot the fit against x: curves for one column, and a surface or map for two.
 
         Parameters
@@ -381,7 +440,15 @@ class Fit:
 
         return plot_fit(self, what, prob, quantiles, ax)
 
-    def plot_density(self, kind: str = "slices", *, y: Any = None, targets: Any = None, prob: float = 0.95, ax: Axes | None = None) -> Axes:
+    def plot_density(
+        self,
+        kind: str = "slices",
+        *,
+        y: Any = None,
+        targets: Any = None,
+        prob: float = 0.95,
+        ax: Axes | None = None,
+    ) -> Axes:
         """Plot the conditional density.
 
         Parameters

@@ -40,7 +40,10 @@ def fit_rows(problem: Problem, leave_out: bool) -> RowFits:
 
     local = np.flatnonzero(np.array(problem.degrees) >= 0)
     score, curvature = _derivatives(problem, eta, local)
-    spread = _spread(problem, solved.inverse[which], local) * (solved.gain[which] * _own_weight(problem))[:, None, None]
+    spread = (
+        _spread(problem, solved.inverse[which], local)
+        * (solved.gain[which] * _own_weight(problem))[:, None, None]
+    )
     hat = spread * curvature if local.size == 1 else curvature @ spread
     leverage = np.trace(hat, axis1=1, axis2=2)
     if not leave_out:
@@ -59,7 +62,10 @@ def fit_rows(problem: Problem, leave_out: bool) -> RowFits:
     again = np.flatnonzero(~trusted & (status == OK))
     if again.size:
         refit = solve(problem, observations.points[again], Job(skip=again, leave_out=True))
-        status[again], eta[:, again] = refit.status, problem.at_rows(refit.coef[:, constants], again)
+        status[again], eta[:, again] = (
+            refit.status,
+            problem.at_rows(refit.coef[:, constants], again),
+        )
     return RowFits(status, eta, leverage)
 
 
@@ -67,7 +73,9 @@ def _derivatives(problem: Problem, eta: Floats, local: Ints) -> tuple[Floats, Fl
     """Return each row's score and negated Hessian in the local predictors, rows first."""
     outputs = problem.observations.evaluate(eta)
     high, low = np.maximum.outer(local, local), np.minimum.outer(local, local)
-    return outputs[1 + local].T, -np.moveaxis(outputs[1 + len(eta) + high * (high + 1) // 2 + low], -1, 0)
+    return outputs[1 + local].T, -np.moveaxis(
+        outputs[1 + len(eta) + high * (high + 1) // 2 + low], -1, 0
+    )
 
 
 def _spread(problem: Problem, inverse: Floats, local: Ints) -> Floats:
@@ -77,7 +85,10 @@ def _spread(problem: Problem, inverse: Floats, local: Ints) -> Floats:
         return inverse
     design = np.zeros((len(inverse), local.size, inverse.shape[1]))
     for position, c in enumerate(problem.constants):
-        owner, regressor = np.searchsorted(local, problem.basis.owner[c]), problem.basis.regressor[c]
+        owner, regressor = (
+            np.searchsorted(local, problem.basis.owner[c]),
+            problem.basis.regressor[c],
+        )
         design[:, owner, position] = regressors[regressor] if regressor >= 0 else 1.0
     return design @ inverse @ design.swapaxes(1, 2)
 
@@ -128,7 +139,11 @@ class Assessment:
     @cached_property
     def log_likelihood(self) -> float:
         """The total at the fitted values."""
-        return float((log_scores(self.problem, self.fitted)[0] * self.problem.observations.relative_weight).sum())
+        return float(
+            (
+                log_scores(self.problem, self.fitted)[0] * self.problem.observations.relative_weight
+            ).sum()
+        )
 
     @property
     def df(self) -> float:

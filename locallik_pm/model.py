@@ -133,7 +133,16 @@ class LocalLikelihood:
     ) -> None:
         if x is None or y is None:
             raise ValueError("x and y are both needed, and neither may be None")
-        arguments = name_arguments(y, known, censored, truncated, x=x, weights=weights, offset=offset, regressors=regressors)
+        arguments = name_arguments(
+            y,
+            known,
+            censored,
+            truncated,
+            x=x,
+            weights=weights,
+            offset=offset,
+            regressors=regressors,
+        )
         kinds = {"x": None, "y": "label" if family_name(family) == "categorical" else "number"}
         options = {
             "family": family, "degree": degree, "span": span, "neighbors": neighbors,
@@ -141,22 +150,34 @@ class LocalLikelihood:
             "link": link, "prior": prior, "period": period, "borrow": borrow,
             "distance": distance, "adaptive": adaptive, "penalty": penalty, "exact": exact,
         }  # fmt: skip
-        copied = {k: copy.copy(v) if isinstance(v, dict | list | np.ndarray) else v for k, v in options.items()}
-        vars(self)["_specification"] = specify(read_table(arguments, kinds, dropna=bool(dropna)), copied)
+        copied = {
+            k: copy.copy(v) if isinstance(v, dict | list | np.ndarray) else v
+            for k, v in options.items()
+        }
+        vars(self)["_specification"] = specify(
+            read_table(arguments, kinds, dropna=bool(dropna)), copied
+        )
 
     def __setattr__(self, name: str, value: Any) -> None:
         raise AttributeError(f"A LocalLikelihood is immutable; build a new one to change {name}")
 
     def __repr__(self) -> str:
-        return summary.as_text("LocalLikelihood", summary.describe_model(self._specification, self._problem))
+        return summary.as_text(
+            "LocalLikelihood", summary.describe_model(self._specification, self._problem)
+        )
 
     def _repr_html_(self) -> str:
-        return summary.as_html("LocalLikelihood", summary.describe_model(self._specification, self._problem))
+        return summary.as_html(
+            "LocalLikelihood", summary.describe_model(self._specification, self._problem)
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
         choices = self._problem.choices if "_problem" in vars(self) else {}
         # Options can hold the user's own functions, which plain pickle refuses.
-        return _unpickle, (self._specification.table, cloudpickle.dumps((self._specification.options, choices)))
+        return _unpickle, (
+            self._specification.table,
+            cloudpickle.dumps((self._specification.options, choices)),
+        )
 
     @cached_property
     def _problem(self) -> Problem:
@@ -176,7 +197,9 @@ class LocalLikelihood:
     def degree(self) -> dict[str, int]:
         """The degree of each local parameter."""
         problem = self._specification.problem
-        degrees = {block.name: problem.degrees[block.predictors[0]] for block in problem.likelihood.blocks}
+        degrees = {
+            block.name: problem.degrees[block.predictors[0]] for block in problem.likelihood.blocks
+        }
         return {name: degree for name, degree in degrees.items() if degree >= 0}
 
     @property
@@ -187,7 +210,9 @@ class LocalLikelihood:
     @property
     def span(self) -> float | None:
         """The span, given or chosen. It is ``np.inf`` where the global fit was best."""
-        return (self._problem if self._specification.open.span else self._specification.problem).smoothing.span
+        return (
+            self._problem if self._specification.open.span else self._specification.problem
+        ).smoothing.span
 
     @property
     def neighbors(self) -> int | None:
@@ -202,20 +227,34 @@ class LocalLikelihood:
     @property
     def scale(self) -> dict[str, float]:
         """What each column is divided by; ``np.inf`` for one that was smoothed away."""
-        return dict(zip(self._specification.covariates.continuous_names, self._problem.smoothing.scale, strict=True))
+        return dict(
+            zip(
+                self._specification.covariates.continuous_names,
+                self._problem.smoothing.scale,
+                strict=True,
+            )
+        )
 
     @property
     def borrow(self) -> dict[str, float]:
         """The weight of rows from another level, for each categorical column."""
         covariates = self._specification.covariates
-        return dict(zip([covariates.names[j] for j in covariates.categorical], self._problem.smoothing.borrow, strict=True))
+        return dict(
+            zip(
+                [covariates.names[j] for j in covariates.categorical],
+                self._problem.smoothing.borrow,
+                strict=True,
+            )
+        )
 
     @property
     def penalty(self) -> float | None:
         """The roughness penalty, if the family has one."""
         return self._problem.penalty or None
 
-    def fit(self, at: Any = None, *, regressors: Any = None, offset: Any = None, known: Any = None) -> Fit:
+    def fit(
+        self, at: Any = None, *, regressors: Any = None, offset: Any = None, known: Any = None
+    ) -> Fit:
         """Find the maximum at each target.
 
         Parameters
@@ -236,16 +275,32 @@ class LocalLikelihood:
         """
         specification, columns = self._specification, read_targets(self._specification, at)
         points = specification.covariates.points(columns)
-        conditions = read_conditions(specification, len(points), Conditions(), regressors, offset, known)
+        conditions = read_conditions(
+            specification, len(points), Conditions(), regressors, offset, known
+        )
         found = estimate(self._problem, points)
         warn_of_failures(found.status)
         return Fit(self, View(found, Labels(specification, columns), conditions))
 
-    def _restore_fit(self, columns: Sequence[Column], arrays: Mapping[str, Any], conditions: Conditions) -> Fit:
-        return Fit(self, View(Estimate(self._problem, **arrays), Labels(self._specification, columns), conditions))
+    def _restore_fit(
+        self, columns: Sequence[Column], arrays: Mapping[str, Any], conditions: Conditions
+    ) -> Fit:
+        return Fit(
+            self,
+            View(
+                Estimate(self._problem, **arrays), Labels(self._specification, columns), conditions
+            ),
+        )
 
     def potential(
-        self, name: str, at: Any, *, prior: Any = None, coef: Any = None, known: Any = None, calibrate: bool = True
+        self,
+        name: str,
+        at: Any,
+        *,
+        prior: Any = None,
+        coef: Any = None,
+        known: Any = None,
+        calibrate: bool = True,
     ) -> dict[str, Any]:
         """Add the local likelihood at some targets to the current PyMC model.
 
@@ -279,17 +334,28 @@ class LocalLikelihood:
         from locallik_pm.term import Supplied
 
         if pm.Model.get_context(error_if_none=False) is None:
-            raise TypeError("potential adds to a PyMC model; call it inside `with pm.Model():`, or use to_pymc")
+            raise TypeError(
+                "potential adds to a PyMC model; call it inside `with pm.Model():`, or use to_pymc"
+            )
         specification, problem = self._specification, self._problem
         columns = read_targets(specification, at)
         values, data, random = sort_known(specification, known or {})
         if values or random:
             specification = with_known(specification, values, list(random))
-            problem = replace(specification.problem, smoothing=problem.smoothing, penalty=problem.penalty)
+            problem = replace(
+                specification.problem, smoothing=problem.smoothing, penalty=problem.penalty
+            )
         if prior is not None:
             problem = replace(problem, prior=read_prior(problem.likelihood, prior), shared=None)
         problem = problem if problem.shared else with_shared(problem)
-        return add_to_model(name, problem, Labels(specification, columns), coef, Supplied({}, data, random), calibrate)
+        return add_to_model(
+            name,
+            problem,
+            Labels(specification, columns),
+            coef,
+            Supplied({}, data, random),
+            calibrate,
+        )
 
     def to_pymc(self, at: Any = None, *, name: str = "local", **keywords: Any) -> Any:
         """Return a ``pm.Model`` that holds just the `potential` at these targets."""
@@ -348,10 +414,14 @@ class LocalLikelihood:
         problem = self._specification.problem
         if self._specification.open.span:
             problem = replace(problem, smoothing=replace(problem.smoothing, span=TEST_SPAN))
-        return against_global(problem, whole_number(draws, "draws", 1), np.random.default_rng(random_seed))
+        return against_global(
+            problem, whole_number(draws, "draws", 1), np.random.default_rng(random_seed)
+        )
 
 
-def from_specification(specification: Specification, choices: Mapping[str, Any] | None = None) -> LocalLikelihood:
+def from_specification(
+    specification: Specification, choices: Mapping[str, Any] | None = None
+) -> LocalLikelihood:
     """Return a model from arguments that were already read, and any choices that were made."""
     model = LocalLikelihood.__new__(LocalLikelihood)
     vars(model)["_specification"] = specification
@@ -365,7 +435,14 @@ def _unpickle(table: Table, pickled: bytes) -> LocalLikelihood:
     return from_specification(specify(table, options), choices)
 
 
-def load(path: str | PathLike[str], *, family: Family | None = None, kernel: Any = None, link: Any = None, prior: Any = None) -> Fit:
+def load(
+    path: str | PathLike[str],
+    *,
+    family: Family | None = None,
+    kernel: Any = None,
+    link: Any = None,
+    prior: Any = None,
+) -> Fit:
     """Read a fit that `Fit.save` wrote. No code in the file is run.
 
     Parameters

@@ -40,7 +40,9 @@ class Distribution:
                 f"The {self.family.name} family is not an exponential family, so it has no "
                 "natural parameters; see params and eta"
             )
-        return likelihood.function(likelihood.form.forward(*likelihood.values) if likelihood.links else likelihood.eta)
+        return likelihood.function(
+            likelihood.form.forward(*likelihood.values) if likelihood.links else likelihood.eta
+        )
 
     @cached_property
     def _logpdf(self) -> ArrayFunction:
@@ -61,9 +63,17 @@ class Distribution:
         return self.likelihood.function(functions.moments(self.family, self.likelihood.values))
 
     @cached_property
+    def _rough_moments(self) -> ArrayFunction:
+        return self.likelihood.function(
+            functions.moments(self.family, self.likelihood.values, True)
+        )
+
+    @cached_property
     def _ppf(self) -> ArrayFunction | None:
         q, formula = pt.dscalar(), self.family.ppf
-        return self.likelihood.function([formula(q, *self.likelihood.values)], q) if formula else None
+        return (
+            self.likelihood.function([formula(q, *self.likelihood.values)], q) if formula else None
+        )
 
     def require_order(self, what: str) -> None:
         """Raise if y is a label or a vector."""
@@ -99,10 +109,13 @@ class Distribution:
         if (name, order) not in self._slopes:
             t, terms = pt.dscalar(), [algebra.scalars(len(likelihood.eta)) for _ in rates]
             path = [
-                eta + sum(term[j] * t ** (k + 1) if k else term[j] * t for k, term in enumerate(terms))
+                eta
+                + sum(term[j] * t ** (k + 1) if k else term[j] * t for k, term in enumerate(terms))
                 for j, eta in enumerate(likelihood.eta)
             ]
-            cells = algebra.substitute(functions.flat([likelihood.reported[name]]), likelihood.eta, path)
+            cells = algebra.substitute(
+                functions.flat([likelihood.reported[name]]), likelihood.eta, path
+            )
             for _ in rates:
                 cells = algebra.simplify([algebra.slopes(cell, [t])[0] for cell in cells])
             self._slopes[name, order] = likelihood.function(cells, t, *functions.flat(terms))
@@ -135,16 +148,20 @@ class Distribution:
             return np.clip(below - above, -1e4, 1e4) - odds
 
         with np.errstate(all="ignore"):
-            mean, variance = (moment[0] for moment in self.moments(state))
+            mean, variance = self._rough_moments(*state)
             centre = line.to_line(mean)
-            width = np.fmin(abs(line.to_line(mean + np.sqrt(variance)) - centre), np.inf)
+            width = abs(line.to_line(mean + np.sqrt(variance)) - centre)
             centre = np.where(np.isfinite(centre), centre, 0.0)
             width = np.maximum(np.where(np.isfinite(width), width, 1.0), support.discrete)
             centre = centre + width * np.clip(0.55 * odds, -4, 4)
             width = np.maximum(0.4 * width, 1e-12 * abs(centre))
-            bracket = elementwise.bracket_root(gap, centre - width, centre + width, args=(odds, *state))
-            tolerances = {"xatol": 0.5, "fatol": 0.0} if support.discrete else {"fatol": 1e-12}
-            root = elementwise.find_root(gap, bracket.bracket, args=(odds, *state), tolerances=tolerances)
+            bracket = elementwise.bracket_root(
+                gap, centre - width, centre + width, args=(odds, *state)
+            )
+            tolerances = {"xatol": 0.5, "fatol": 0.0} if support.discrete else {"fatol": 1e-9}
+            root = elementwise.find_root(
+                gap, bracket.bracket, args=(odds, *state), tolerances=tolerances
+            )
             found = np.floor(root.bracket[1]) if support.discrete else line.from_line(root.x)
         return np.where(root.success, found, np.nan)
 
@@ -175,7 +192,9 @@ class Distribution:
             return self.draw([np.broadcast_to(s, size) for s in state] if size else state, rng)
 
         dtype = "int64" if self.family.support.discrete else "float64"
-        return pm.CustomDist.dist(*np.broadcast_arrays(*state), logp=logp, random=random, dtype=dtype)
+        return pm.CustomDist.dist(
+            *np.broadcast_arrays(*state), logp=logp, random=random, dtype=dtype
+        )
 
     def draw(self, state: Sequence[Any], rng: np.random.Generator) -> Floats:
         """Draw one y for each entry of the state. A vector y has its components last."""

@@ -104,7 +104,9 @@ def check_distribution(distribution: Any, name: str) -> None:
         raise TypeError(f"{name} must be a PyMC distribution, {example}, not {distribution!r}")
     if distribution.ndim or not distribution.dtype.startswith("float"):
         raise ValueError(f"{name} must be a continuous distribution of one number, {example}")
-    drawn = [v for v in ancestors([distribution]) if v.owner and isinstance(v.owner.op, RNGConsumerOp)]
+    drawn = [
+        v for v in ancestors([distribution]) if v.owner and isinstance(v.owner.op, RNGConsumerOp)
+    ]
     if any(variable.name for variable in drawn):
         raise ValueError(
             f"{name} holds a variable of a PyMC model, but it must be unnamed, {example}; "
@@ -129,7 +131,9 @@ def describe_distribution(value: Any) -> tuple[str, list[float]] | None:
     name = type(getattr(owner, "op", None)).__name__.removesuffix("RV")
     if owner is None or name not in STORABLE:
         return None
-    return name, [float(parameter.eval(mode="FAST_COMPILE")) for parameter in owner.op.dist_params(owner)]
+    return name, [
+        float(parameter.eval(mode="FAST_COMPILE")) for parameter in owner.op.dist_params(owner)
+    ]
 
 
 def make_distribution(name: str, parameters: Sequence[float]) -> Any:

@@ -47,7 +47,11 @@ class Observations:
     def table(self) -> Floats:
         """The columns that the compiled likelihood reads, then the offsets and regressors."""
         prepared = self.likelihood.rows.prepare(*self.data)
-        prepared = np.broadcast_to(prepared.T, (self.geometry.size, len(prepared))).T if prepared.ndim == 1 else prepared
+        prepared = (
+            np.broadcast_to(prepared.T, (self.geometry.size, len(prepared))).T
+            if prepared.ndim == 1
+            else prepared
+        )
         if not self.offsets and not len(self.regressors):
             return np.require(prepared, requirements=["C", "W"])
         return np.vstack([prepared, *self.offsets.values(), self.regressors])

@@ -56,7 +56,9 @@ def _with_span(problem: Problem, span: float) -> Problem:
     return replace(problem, smoothing=replace(problem.smoothing, span=span))
 
 
-def _with_entry(field: str, position: int, factor: float = 1.0) -> Callable[[Problem, float], Problem]:
+def _with_entry(
+    field: str, position: int, factor: float = 1.0
+) -> Callable[[Problem, float], Problem]:
     def change(problem: Problem, value: float) -> Problem:
         entries = list(getattr(problem.smoothing, field))
         entries[position] = value * factor
@@ -76,8 +78,12 @@ class _Search:
     def score(self, problem: Problem) -> Score:
         key = (problem.smoothing, problem.penalty)
         if key not in self._scores:
-            settled, fits = settle_shared(replace(problem, shared=self._shared), 1 if self._shared else 2)
-            self._shared = settled.shared if settled.shared and settled.shared.status == OK else None
+            settled, fits = settle_shared(
+                replace(problem, shared=self._shared), 1 if self._shared else 2
+            )
+            self._shared = (
+                settled.shared if settled.shared and settled.shared.status == OK else None
+            )
             scores, status = log_scores(settled, fits)
             weighted = scores * problem.observations.relative_weight
             self._scores[key] = Score(int((status == OK).sum()), weighted.sum(where=status == OK))
@@ -87,11 +93,15 @@ class _Search:
         smoothing = self.best.smoothing
         ladders: list[tuple[Sequence[float], int, Callable[[Problem, float], Problem]]] = []
         if unknown.penalty:
-            ladders.append((PENALTIES, PENALTIES.index(FIRST_PENALTY), lambda p, v: replace(p, penalty=v)))
+            ladders.append(
+                (PENALTIES, PENALTIES.index(FIRST_PENALTY), lambda p, v: replace(p, penalty=v))
+            )
         for j in range(len(smoothing.borrow) if unknown.borrow else 0):
             ladders.append((BORROWING, BORROWING.index(FIRST_BORROW), _with_entry("borrow", j)))
         for j in range(len(smoothing.scale) if unknown.scale else 0):
-            ladders.append((STRETCHES, STRETCHES.index(1.0), _with_entry("scale", j, smoothing.scale[j])))
+            ladders.append(
+                (STRETCHES, STRETCHES.index(1.0), _with_entry("scale", j, smoothing.scale[j]))
+            )
         rungs = [start for _, start, _ in ladders]
         for _ in range(2 if ladders else 0):
             if unknown.span:
@@ -105,14 +115,20 @@ class _Search:
         if unknown.span:
             yield from self.spans(unknown.narrowest, final=True)
 
-    def walk(self, values: Sequence[float], rung: int, change: Callable[[Problem, float], Problem]) -> int:
+    def walk(
+        self, values: Sequence[float], rung: int, change: Callable[[Problem, float], Problem]
+    ) -> int:
         """Climb a ladder of values, smoothest last, and return the rung that it ends on."""
 
         def allowed(to: int) -> bool:
             scale = change(self.best, values[to]).smoothing.scale
             return not scale or bool(np.isfinite(scale).any())
 
-        scores = {to: self.score(change(self.best, values[to])) for to in (rung, len(values) - 1) if allowed(to)}
+        scores = {
+            to: self.score(change(self.best, values[to]))
+            for to in (rung, len(values) - 1)
+            if allowed(to)
+        }
         for step in (1, -1):
             at = rung
             while 0 <= at + step < len(values) and allowed(at + step):
@@ -129,7 +145,11 @@ class _Search:
         """Scan down from the widest span, then, if `final`, look between the likely ones."""
         geometry = self.best.geometry
         largest = np.diff(self.best.basis.starts).max()
-        fewest = largest + 1 + (0 if self.best.prior or self.best.penalty else self.best.basis.owner.size)
+        fewest = (
+            largest
+            + 1
+            + (0 if self.best.prior or self.best.penalty else self.best.basis.owner.size)
+        )
         # Narrow spans are the dear ones on large data, so there the scan gives up sooner.
         hopeless = 60.0 if geometry.count <= 3000 else 12.0
         scores: dict[float, Score] = {}

@@ -82,10 +82,15 @@ def select(
     Selection
     """
     given = {"kernel": kernel, "span": span, "neighbors": neighbors, "bandwidth": bandwidth}
-    smoothings = [dict(zip(given, c, strict=True)) for c in product(*(_listed(v, k) for k, v in given.items()))]
+    smoothings = [
+        dict(zip(given, c, strict=True))
+        for c in product(*(_listed(v, k) for k, v in given.items()))
+    ]
     families = _listed(family, "family")
     bases = [
-        LocalLikelihood(x, y, one, degree=order, **smoothings[0], **_for_family(options, one, families))
+        LocalLikelihood(
+            x, y, one, degree=order, **smoothings[0], **_for_family(options, one, families)
+        )
         for one in families
         for order in _listed(degree, "degree")
     ]
@@ -96,26 +101,40 @@ def select(
             "which gives densities. Their scores cannot be compared; select among each kind apart"
         )
     # Candidates that differ only in smoothing share their sorted and compressed rows.
-    candidates = [from_specification(with_smoothing(b._specification, s)) for b in bases for s in smoothings]
+    candidates = [
+        from_specification(with_smoothing(b._specification, s)) for b in bases for s in smoothings
+    ]
     results = on_workers(_assess, candidates, range(len(candidates)), "Comparing")
-    ranking = sorted(range(len(results)), key=lambda k: (results[k][1]["failed"], -_finite_total(results[k][2])))
+    ranking = sorted(
+        range(len(results)), key=lambda k: (results[k][1]["failed"], -_finite_total(results[k][2]))
+    )
     best, records, models = results[ranking[0]][2], [], []
     for k in ranking:
         choices, record, scores = results[k]
         models.append(from_specification(candidates[k]._specification, choices))
         with np.errstate(invalid="ignore"):
             gap = scores - best
-            compared = {"elpd": scores.sum(), "elpd_diff": gap.sum(), "dse": np.sqrt(gap.size * gap.var())}
+            compared = {
+                "elpd": scores.sum(),
+                "elpd_diff": gap.sum(),
+                "dse": np.sqrt(gap.size * gap.var()),
+            }
         records.append(_describe(models[-1]) | compared | record)
     unused = [name for name in SIZES if all(record[name] is None for record in records)]
     table = pd.DataFrame(records).drop(columns=unused)
     if records[0]["failed"]:
-        warn(f"Every candidate fails on some rows, the best on {records[0]['failed']}; try wider windows, a lower degree, or a prior=")
+        warn(
+            f"Every candidate fails on some rows, the best on {records[0]['failed']}; try wider windows, a lower degree, or a prior="
+        )
     return Selection(table, models)
 
 
 def _listed(value: Any, name: str) -> list[Any]:
-    values = list(value) if isinstance(value, list | tuple | range | np.ndarray | pd.Index | pd.Series) else [value]
+    values = (
+        list(value)
+        if isinstance(value, list | tuple | range | np.ndarray | pd.Index | pd.Series)
+        else [value]
+    )
     if not values:
         raise ValueError(f"{name} is an empty list; give at least one candidate")
     return values
@@ -131,13 +150,17 @@ def _for_family(options: dict[str, Any], family: Any, families: list[Any]) -> di
     foreign = set().union(*map(names, families)) - names(family)
     own = dict(options)
     if isinstance(options.get("known"), dict):
-        own["known"] = {name: value for name, value in options["known"].items() if name not in foreign}
+        own["known"] = {
+            name: value for name, value in options["known"].items() if name not in foreign
+        }
     if isinstance(options.get("shared"), list | tuple):
         own["shared"] = [name for name in options["shared"] if name not in foreign]
     return own
 
 
-def _assess(candidates: list[LocalLikelihood], position: int) -> tuple[dict[str, Any], dict[str, Any], Any]:
+def _assess(
+    candidates: list[LocalLikelihood], position: int
+) -> tuple[dict[str, Any], dict[str, Any], Any]:
     problem = candidates[position]._problem
     assessment = Assessment(problem)
     record = {
@@ -156,7 +179,9 @@ def _describe(model: LocalLikelihood) -> dict[str, Any]:
     degree = model._specification.options["degree"]
     return {
         "family": model.family.name,
-        "degree": degree if isinstance(degree, int | np.integer) else ", ".join(f"{k}={v}" for k, v in model.degree.items()),
+        "degree": degree
+        if isinstance(degree, int | np.integer)
+        else ", ".join(f"{k}={v}" for k, v in model.degree.items()),
         "kernel": getattr(model.kernel, "__name__", model.kernel),
         "span": model.span,
         "neighbors": model.neighbors,

@@ -58,7 +58,9 @@ def modes(distribution: Distribution, state: Sequence[Any]) -> Floats:
     return np.take_along_axis(_pack(peaks, high), np.argsort(-heights, axis=1), 1)
 
 
-def highest_density(distribution: Distribution, state: Sequence[Any], prob: float) -> tuple[Floats, Floats]:
+def highest_density(
+    distribution: Distribution, state: Sequence[Any], prob: float
+) -> tuple[Floats, Floats]:
     """Return the ends of the intervals that form the smallest set with this probability."""
     grid, density = _grid(distribution, state)
     whole, count = distribution.family.support.discrete, len(grid)
@@ -82,7 +84,9 @@ def highest_density(distribution: Distribution, state: Sequence[Any], prob: floa
         for _ in range(HALVINGS):
             level = (low + high) / 2
             lower, upper = region(level)
-            mass = np.exp(distribution.tails(state, upper)[0]) - np.exp(distribution.tails(state, lower - whole)[0])
+            mass = np.exp(distribution.tails(state, upper)[0]) - np.exp(
+                distribution.tails(state, lower - whole)[0]
+            )
             enough = np.nansum(mass, axis=1) >= prob
             low, high = np.where(enough, level, low), np.where(enough, high, level)
         lower, upper = region(low)

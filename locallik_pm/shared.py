@@ -52,7 +52,9 @@ def _given_the_rest(problem: Problem, fits: RowFits) -> Shared:
     rows = np.flatnonzero((fits.status == OK) & (observations.log_likelihood(fits.eta) > -np.inf))
     if not rows.size:
         status = fits.status.max() or NOT_CONVERGED
-        return Shared(status, np.full(len(which), np.nan), *np.full((2, len(which), len(which)), np.nan))
+        return Shared(
+            status, np.full(len(which), np.nan), *np.full((2, len(which), len(which)), np.nan)
+        )
     weight, nothing = problem.geometry.weight, np.empty((0, rows.size))
     geometry = Geometry(
         np.zeros((1, rows.size)),

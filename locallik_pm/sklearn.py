@@ -23,21 +23,31 @@ OPTIONS = ("span", "neighbors", "bandwidth", "kernel", "scale", "link", "prior")
 class _LocalEstimator(BaseEstimator):
     degree: Any
 
-    def _fit(self, x: Floats, y: Any, family: Any, sample_weight: Any, **options: Any) -> Self:
+    def _fit(self, x: Floats, y: Any, family: Any, weights: Any, **options: Any) -> Self:
         if len(x) < 2:
             raise ValueError("X has 1 sample, but a local fit needs at least 2")
         # A constant column says nothing, and would make every window rank deficient.
-        self.columns_ = np.flatnonzero(np.ptp(x, axis=0) > 0) if np.ptp(x, axis=0).any() else np.arange(1)
+        self.columns_ = (
+            np.flatnonzero(np.ptp(x, axis=0) > 0) if np.ptp(x, axis=0).any() else np.arange(1)
+        )
         count, rows = self.columns_.size, len(x)
         terms = [(count + 1) * (count + 2) // 2, count + 1]
         roomy = [size <= min(MOST_TERMS, rows / ROWS_PER_COEFFICIENT) for size in terms]
-        degree = self.degree if self.degree is not None else None if roomy[0] else int(rows > 3 * terms[1])
+        degree = (
+            self.degree
+            if self.degree is not None
+            else None
+            if roomy[0]
+            else int(rows > 3 * terms[1])
+        )
         given = {name: getattr(self, name) for name in OPTIONS}
         for name in ("bandwidth", "scale"):
             if np.ndim(given[name]) == 1 and len(given[name]) == x.shape[1]:
                 given[name] = np.asarray(given[name])[self.columns_]
-        self._inputs = (x[:, self.columns_], y, family, {"weights": sample_weight, **options})
-        self.model_ = ll.LocalLikelihood(*self._inputs[:3], degree=degree, **given, **self._inputs[3])
+        self._inputs = (x[:, self.columns_], y, family, {"weights": weights, **options})
+        self.model_ = ll.LocalLikelihood(
+            *self._inputs[:3], degree=degree, **given, **self._inputs[3]
+        )
         self.span_ = self.model_.span
         return self
 
@@ -56,14 +66,20 @@ class _LocalEstimator(BaseEstimator):
             pending = np.flatnonzero(status != "ok")
             for options in self._fallbacks():
                 if pending.size:
-                    simpler = ll.LocalLikelihood(*self._inputs[:3], **self._inputs[3], **options).fit(x[pending])
+                    simpler = ll.LocalLikelihood(
+                        *self._inputs[:3], **self._inputs[3], **options
+                    ).fit(x[pending])
                     values[pending] = quantity(simpler, pending)
                     pending = pending[simpler.status.values != "ok"]
         kinds = ", ".join(np.unique(status[status != "ok"]))
         if pending.size:
-            raise ValueError(f"{pending.size} of {len(x)} rows have no fit ({kinds}), even a global constant one; check that y varies")
+            raise ValueError(
+                f"{pending.size} of {len(x)} rows have no fit ({kinds}), even a global constant one; check that y varies"
+            )
         if kinds:
-            warn(f"{(status != 'ok').sum()} of {len(x)} rows had no local fit ({kinds}), and were predicted by a local constant; widen the window, lower the degree, or give a prior")
+            warn(
+                f"{(status != 'ok').sum()} of {len(x)} rows had no local fit ({kinds}), and were predicted by a local constant; widen the window, lower the degree, or give a prior"
+            )
         return values
 
 
@@ -105,17 +121,25 @@ class LocalLikelihoodRegressor(RegressorMixin, _LocalEstimator):
         self.span, self.neighbors, self.bandwidth = span, neighbors, bandwidth
         self.kernel, self.scale, self.link, self.prior = kernel, scale, link, prior
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Keep the data, and choose the smoothing if none was given."""
+    def fit(self, X: Any, y: Any, weights: Any = None) -> Self:
+        """Keep the data, and choose the smoothing if none was given.
+
+        `weights` are case weights. Unlike a ``sample_weight``, they do not count as repeated
+        rows when neighbours are counted or rows left out.
+        """
         x, y = validate_data(self, X, y, y_numeric=True, dtype=np.float64)
-        return self._fit(x, y, self.family, sample_weight, known=self.known, shared=self.shared)
+        return self._fit(x, y, self.family, weights, known=self.known, shared=self.shared)
 
     def predict(self, X: Any) -> Floats:
         """Return the mean of y, or its median if it has no mean."""
 
         def centre(fit: Any, _: Any) -> Any:
             mean = fit.mean().values
-            return mean if np.isfinite(mean[fit.status.values == "ok"]).all() else np.where(np.isfinite(mean), mean, fit.ppf(0.5).values[:, 0])
+            return (
+                mean
+                if np.isfinite(mean[fit.status.values == "ok"]).all()
+                else np.where(np.isfinite(mean), mean, fit.ppf(0.5).values[:, 0])
+            )
 
         return self._evaluate(X, centre)
 
@@ -167,18 +191,28 @@ class LocalLikelihoodClassifier(ClassifierMixin, _LocalEstimator):
         self.degree, self.span, self.neighbors, self.bandwidth = degree, span, neighbors, bandwidth
         self.kernel, self.scale, self.link, self.prior = kernel, scale, link, prior
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Keep the data, and choose the smoothing if none was given."""
+    def fit(self, X: Any, y: Any, weights: Any = None) -> Self:
+        """Keep the data, and choose the smoothing if none was given.
+
+        `weights` are case weights. Unlike a ``sample_weight``, they do not count as repeated
+        rows when neighbours are counted or rows left out.
+        """
         x, y = validate_data(self, X, y, dtype=np.float64)
         check_classification_targets(y)
         self.classes_, codes = np.unique(y, return_inverse=True)
         if self.classes_.size < 2:
             raise ValueError("y has only one class, but a classifier needs at least two")
-        return self._fit(x, codes, "bernoulli" if self.classes_.size == 2 else "categorical", sample_weight)
+        return self._fit(
+            x, codes, "bernoulli" if self.classes_.size == 2 else "categorical", weights
+        )
 
     def _fallbacks(self) -> list[dict[str, Any]]:
         # Every row keeps a little weight, so no class's share is ever exactly 0.
-        narrow = {"degree": 0, "neighbors": int(np.sqrt(len(self._inputs[0]))), "kernel": _heavy_tailed}
+        narrow = {
+            "degree": 0,
+            "neighbors": int(np.sqrt(len(self._inputs[0]))),
+            "kernel": _heavy_tailed,
+        }
         return [narrow, {"degree": 0, "bandwidth": np.inf}]
 
     def predict_proba(self, X: Any) -> Floats:

@@ -28,7 +28,9 @@ from locallik_pm.reporting.view import View
 from locallik_pm.smoothing.space import Smoothing
 
 FORMAT, VERSION_KEY = 1, "locallik_pm_format"
-RECORDS: dict[str, Any] = {kind.__name__: kind for kind in (Coding, Column, Conditions, Smoothing, Stretch, Table)}
+RECORDS: dict[str, Any] = {
+    kind.__name__: kind for kind in (Coding, Column, Conditions, Smoothing, Stretch, Table)
+}
 SUPPLIED = ("family", "kernel", "link", "prior")
 
 
@@ -63,11 +65,20 @@ def _encode(value: Any, arrays: dict[str, Any]) -> Any:
     if isinstance(value, Shared):
         return {"shared": [_encode(entry, arrays) for entry in value]}
     if type(value) in RECORDS.values():
-        return {"record": [type(value).__name__, {f.name: _encode(getattr(value, f.name), arrays) for f in fields(value)}]}
+        return {
+            "record": [
+                type(value).__name__,
+                {f.name: _encode(getattr(value, f.name), arrays) for f in fields(value)},
+            ]
+        }
     if isinstance(value, Mapping):
         return {"dict": {str(key): _encode(entry, arrays) for key, entry in value.items()}}
     if isinstance(value, list | tuple | set | np.ndarray | pd.Series | pd.Index):
-        return {"tuple" if isinstance(value, tuple) else "list": [_encode(entry, arrays) for entry in value]}
+        return {
+            "tuple" if isinstance(value, tuple) else "list": [
+                _encode(entry, arrays) for entry in value
+            ]
+        }
     if isinstance(value, Family) and value.recipe:
         return value.name
     if described := describe_distribution(value):
@@ -81,7 +92,11 @@ def _decode(value: Any, arrays: xr.Dataset) -> Any:
     [(kind, content)] = value.items()
 
     def each(entries: Any) -> Any:
-        return {k: _decode(v, arrays) for k, v in entries.items()} if isinstance(entries, dict) else [_decode(v, arrays) for v in entries]
+        return (
+            {k: _decode(v, arrays) for k, v in entries.items()}
+            if isinstance(entries, dict)
+            else [_decode(v, arrays) for v in entries]
+        )
 
     return {
         "duration": pd.Timedelta,
@@ -124,7 +139,9 @@ def write(view: View, path: str | os.PathLike[str]) -> None:
     checked = {name: {"fletcher32": True} for name, (_, values) in arrays.items() if values.size}
     target = Path(path).expanduser().resolve()
     if not target.parent.is_dir():
-        raise FileNotFoundError(f"path lies in {target.parent}, which does not exist; create it first")
+        raise FileNotFoundError(
+            f"path lies in {target.parent}, which does not exist; create it first"
+        )
     with tempfile.TemporaryDirectory(dir=target.parent) as folder:
         draft = Path(folder, target.name)
         xr.Dataset(arrays, attrs=attributes).to_netcdf(draft, engine="h5netcdf", encoding=checked)
@@ -141,23 +158,35 @@ def read(path: str | os.PathLike[str], supplied: Mapping[str, Any]) -> Stored:
         try:
             dataset = xr.load_dataset(file, engine="h5netcdf", phony_dims="sort")
             version = dataset.attrs.get(VERSION_KEY)
-            content = _decode(json.loads(dataset.attrs["content"]), dataset) if version == FORMAT else {}
+            content = (
+                _decode(json.loads(dataset.attrs["content"]), dataset) if version == FORMAT else {}
+            )
         except (OSError, ValueError, KeyError, TypeError, RuntimeError) as error:
-            raise ValueError(f"{source} is truncated, damaged, or not a netCDF file; save the fit again") from error
+            raise ValueError(
+                f"{source} is truncated, damaged, or not a netCDF file; save the fit again"
+            ) from error
     if version is None:
         raise ValueError(f"{source} is not a saved fit; load reads only what Fit.save wrote")
     if version != FORMAT:
-        raise ValueError(f"{source} has format {version}, newer than this release's {FORMAT}; upgrade locallik-pm")
+        raise ValueError(
+            f"{source} has format {version}, newer than this release's {FORMAT}; upgrade locallik-pm"
+        )
     for name, value in supplied.items():
         if name in content["needed"] and value is None:
-            raise ValueError(f"{source} was fitted with your own {name}, {content['needed'][name]!r}, which a file cannot hold; pass it as load(path, {name}=...)")
+            raise ValueError(
+                f"{source} was fitted with your own {name}, {content['needed'][name]!r}, which a file cannot hold; pass it as load(path, {name}=...)"
+            )
         if name not in content["needed"] and value is not None:
             raise ValueError(f"{source} holds its own {name}; leave {name}= out")
     options = content["options"] | {name: supplied[name] for name in content["needed"]}
     specification = specify(content["table"], options)
     choices = content["choices"]
-    choices["smoothing"] = replace(choices["smoothing"], kernel=specification.problem.smoothing.kernel)
-    stored = Stored(specification, choices, content["targets"], content["arrays"], content["conditions"])
+    choices["smoothing"] = replace(
+        choices["smoothing"], kernel=specification.problem.smoothing.kernel
+    )
+    stored = Stored(
+        specification, choices, content["targets"], content["arrays"], content["conditions"]
+    )
     if content["needed"]:
         _check_supplied(stored, list(content["needed"]))
     return stored
@@ -169,5 +198,9 @@ def _check_supplied(stored: Stored, names: list[str]) -> None:
     saved = Estimate(problem, **stored.arrays)
     some = np.flatnonzero((saved.status == OK) & ~saved.interpolated)[:1]
     again = estimate(problem, saved.points[some]).coef
-    if again.shape != saved.coef[some].shape or not np.allclose(again, saved.coef[some], rtol=1e-4, atol=1e-5 * abs(again).max(initial=0)):
-        raise ValueError(f"The {' or '.join(names)} passed to load does not give the saved fit; pass the one that it was made with")
+    if again.shape != saved.coef[some].shape or not np.allclose(
+        again, saved.coef[some], rtol=1e-4, atol=1e-5 * abs(again).max(initial=0)
+    ):
+        raise ValueError(
+            f"The {' or '.join(names)} passed to load does not give the saved fit; pass the one that it was made with"
+        )

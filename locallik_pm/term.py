@@ -56,11 +56,15 @@ def weighted_log_likelihood(
     eta = [
         sum(
             (design[c] * coef[:, c, None] for c in range(basis.starts[j], basis.starts[j + 1])),
-            start=observations.offsets[j][rows] if j in observations.offsets else problem.fixed.get(j, 0.0),
+            start=observations.offsets[j][rows]
+            if j in observations.offsets
+            else problem.fixed.get(j, 0.0),
         )
         for j in range(len(problem.degrees))
     ]
-    [logp] = on_tensors([likelihood.logp], [*likelihood.eta, *likelihood.data], [*eta, *_data(problem, rows, known)])
+    [logp] = on_tensors(
+        [likelihood.logp], [*likelihood.eta, *likelihood.data], [*eta, *_data(problem, rows, known)]
+    )
     return (weight * logp).sum(axis=1) - 0.5 * (problem.ridge * coef**2).sum(axis=1)
 
 
@@ -70,7 +74,9 @@ def _windows(problem: Problem, points: Floats) -> tuple[Ints, Floats, Floats]:
     for target in problem.geometry.targets(points, problem.smoothing):
         windows.append(window_at(problem.space, problem.smoothing.kernel, target))
         held = max(held, windows[-1][0].size)
-        check_size("The Potential", targets=len(points), rows=held, columns=10 * problem.basis.owner.size)
+        check_size(
+            "The Potential", targets=len(points), rows=held, columns=10 * problem.basis.owner.size
+        )
     rows, weights = np.zeros((len(points), held), np.int64), np.zeros((len(points), held))
     design = np.zeros((problem.basis.owner.size, len(points), held))
     for t, (index, z, weight) in enumerate(windows):
@@ -78,7 +84,9 @@ def _windows(problem: Problem, points: Floats) -> tuple[Ints, Floats, Floats]:
             # Copies of a row share its weight. A weight of 0 would turn -inf into NaN.
             repeated = np.arange(held) % index.size
             rows[t], weights[t] = index[repeated], (weight / np.bincount(repeated))[repeated]
-            design[:, t] = design_of(problem.basis, z, problem.observations.regressors.take(index, axis=1))[:, repeated]
+            design[:, t] = design_of(
+                problem.basis, z, problem.observations.regressors.take(index, axis=1)
+            )[:, repeated]
     return rows, design, weights
 
 
@@ -102,7 +110,9 @@ def _log_prior(problem: Problem, values: Tensor, owners: Sequence[int]) -> Tenso
     return sum(terms, start=pt.zeros(()))
 
 
-def _free_values(name: str, problem: Problem, owners: Sequence[int], around: Calibration) -> tuple[Tensor, Tensor, Any]:
+def _free_values(
+    name: str, problem: Problem, owners: Sequence[int], around: Calibration
+) -> tuple[Tensor, Tensor, Any]:
     """Add free variables. Return them, where the objective is evaluated, and a factor on it.
 
     The objective is evaluated nearer to its maximum, or further, so that the posterior has the
@@ -114,17 +124,25 @@ def _free_values(name: str, problem: Problem, owners: Sequence[int], around: Cal
     ratio = np.linalg.solve(plain, np.linalg.solve(plain, around.covariance).swapaxes(-1, -2))
     if np.isfinite(lower).any() or np.isfinite(upper).any():
         # Moving the values could carry them out of the prior's support, so temper it instead.
-        margin = np.minimum(1e-3 * np.sqrt(np.diagonal(around.inverse, axis1=-2, axis2=-1)), (upper - lower) / 4)
+        margin = np.minimum(
+            1e-3 * np.sqrt(np.diagonal(around.inverse, axis1=-2, axis2=-1)), (upper - lower) / 4
+        )
         values = pm.Flat(
             name,
             shape=around.centre.shape,
-            default_transform=pm.distributions.transforms.Interval(lower, upper),
+            default_transform=pm.distributions.transforms.Interval(
+                bounds_fn=lambda *_: (pt.constant(lower), pt.constant(upper))
+            ),
             initval=np.clip(around.centre, lower + margin, upper - margin),
         )
         return values, values, around.inverse[..., 0, 0] / around.covariance[..., 0, 0]
     raw = pm.Flat(name, shape=around.centre.shape)[..., None, :]
     wide = plain @ matrix_power(ratio, 0.5)
-    return around.centre + (wide * raw).sum(axis=-1), around.centre + (plain * raw).sum(axis=-1), 1.0
+    return (
+        around.centre + (wide * raw).sum(axis=-1),
+        around.centre + (plain * raw).sum(axis=-1),
+        1.0,
+    )
 
 
 def add_local_term(
@@ -140,14 +158,21 @@ def add_local_term(
     factor, prior = 1.0, 0.0
     if around is not None:
         values, moved, factor = _free_values(f"{name}_raw", problem, basis.owner[own], around)
-        coef, evaluated = (v if own.size == basis.owner.size else coef[:, own].set(v) for v in (values, moved))
+        coef, evaluated = (
+            v if own.size == basis.owner.size else coef[:, own].set(v) for v in (values, moved)
+        )
         prior = _log_prior(problem, moved, basis.owner[own])
     for j, tensor in supplied.coef.items():
-        coef, evaluated = (c[:, basis.starts[j] : basis.starts[j + 1]].set(tensor) for c in (coef, evaluated))
+        coef, evaluated = (
+            c[:, basis.starts[j] : basis.starts[j + 1]].set(tensor) for c in (coef, evaluated)
+        )
     total = factor * (weighted_log_likelihood(problem, points, evaluated, supplied.known) + prior)
     likelihood = problem.likelihood
     if likelihood.conditions and not len(problem.observations.regressors):
-        state = [*predictors(problem, coef, problem.fixed), *(c.flat[0] for c in problem.observations.known)]
+        state = [
+            *predictors(problem, coef, problem.fixed),
+            *(c.flat[0] for c in problem.observations.known),
+        ]
         tests = on_tensors(likelihood.conditions, [*likelihood.eta, *likelihood.given], state)
         total = pt.switch(reduce(pt.and_, tests), total, -np.inf)
     pm.Potential(name, total.sum())
@@ -175,28 +200,45 @@ def add_shared_term(
         prior = _log_prior(problem, moved, owners)
         for position, j in enumerate(owners):
             made[j], state[j] = values[position], moved[position]
-    known = {key: tensor for key, tensor in {**supplied.known, **supplied.random}.items() if key in likelihood.known}
+    known = {
+        key: tensor
+        for key, tensor in {**supplied.known, **supplied.random}.items()
+        if key in likelihood.known
+    }
     logp, replaced = likelihood.logp_given([key for key in supplied.random if key not in known])
     tensors = [supplied.random[key] for key in replaced]
-    tensors = [tensor[problem.observations.order[rows]] if tensor.ndim else tensor for tensor in tensors]
+    tensors = [
+        tensor[problem.observations.order[rows]] if tensor.ndim else tensor for tensor in tensors
+    ]
     inputs = [*likelihood.eta, *likelihood.data, *replaced.values()]
     [each] = on_tensors([logp], inputs, [*state, *_data(problem, rows, known), *tensors])
     weight = problem.geometry.weight[rows] if problem.geometry.weight.size else np.ones(rows.size)
-    pm.Potential(f"{name}_shared", factor * ((weight * weight.sum() / (weight @ weight) * each).sum() + prior))
+    pm.Potential(
+        f"{name}_shared",
+        factor * ((weight * weight.sum() / (weight @ weight) * each).sum() + prior),
+    )
     return made
 
 
 def predictors(problem: Problem, coef: Tensor, shared: Mapping[int, Any]) -> list[Tensor]:
     """Return the predictors at the targets, where z, the regressors and the offset are 0."""
     starts = problem.basis.starts
-    return [shared[j] + 0.0 * coef[:, 0] if j in shared else coef[:, starts[j]] for j in range(len(problem.degrees))]
+    return [
+        shared[j] + 0.0 * coef[:, 0] if j in shared else coef[:, starts[j]]
+        for j in range(len(problem.degrees))
+    ]
 
 
-def parameters(problem: Problem, eta: Sequence[Tensor], known: Sequence[Any]) -> dict[str, list[Tensor]]:
+def parameters(
+    problem: Problem, eta: Sequence[Tensor], known: Sequence[Any]
+) -> dict[str, list[Tensor]]:
     """Return the entries of each parameter, as tensors over the targets."""
     likelihood = problem.likelihood
     inputs, state = [*likelihood.eta, *likelihood.given], [*eta, *known]
     return {
-        name: [cell + pt.zeros_like(eta[0]) for cell in on_tensors(flat([graph]), inputs, state)]
+        name: [
+            pt.switch(pt.isnan(eta[0]), np.nan, cell)
+            for cell in on_tensors(flat([graph]), inputs, state)
+        ]
         for name, graph in likelihood.reported.items()
     }

@@ -8,7 +8,11 @@ import pymc as pm
 import statsmodels.api as sm
 from scipy import optimize, special, stats
 
-GLM = {"poisson": sm.families.Poisson(), "bernoulli": sm.families.Binomial(), "normal": sm.families.Gaussian()}
+GLM = {
+    "poisson": sm.families.Poisson(),
+    "bernoulli": sm.families.Binomial(),
+    "normal": sm.families.Gaussian(),
+}
 
 
 def tricube(u):
@@ -28,7 +32,9 @@ def maximise(objective, start):
     with np.errstate(all="ignore"):
         rough = optimize.minimize(lambda t: -objective(t), start, method="BFGS", jac="3-point").x
         tight = {"xatol": 1e-9, "fatol": 1e-13, "maxfev": 1500}
-        return optimize.minimize(lambda t: -objective(t), rough, method="Nelder-Mead", options=tight).x
+        return optimize.minimize(
+            lambda t: -objective(t), rough, method="Nelder-Mead", options=tight
+        ).x
 
 
 def find_map(model, nudge=0.2):
@@ -36,7 +42,9 @@ def find_map(model, nudge=0.2):
     start = {name: value + nudge for name, value in model.initial_point().items()}
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", FutureWarning)
-        return pm.find_MAP(start=start, model=model, progressbar=False, method="BFGS", options={"gtol": 1e-8})
+        return pm.find_MAP(
+            start=start, model=model, progressbar=False, method="BFGS", options={"gtol": 1e-8}
+        )
 
 
 class Quantile:
@@ -105,11 +113,18 @@ class Case(NamedTuple):
         return np.array([value for _, value in self.free.values()])
 
     def draw(self, rng, signal):
-        return self.at([self.typical[0] + signal, *self.typical[1:]]).rvs(len(signal), random_state=rng)
+        return self.at([self.typical[0] + signal, *self.typical[1:]]).rvs(
+            len(signal), random_state=rng
+        )
 
 
 def log_density(distribution, y):
-    return getattr(distribution, "logpmf" if hasattr(distribution, "pmf") and hasattr(distribution.dist, "pmf") else "logpdf")(y)
+    return getattr(
+        distribution,
+        "logpmf"
+        if hasattr(distribution, "pmf") and hasattr(distribution.dist, "pmf")
+        else "logpdf",
+    )(y)
 
 
 same, exp, expit = np.positive, np.exp, special.expit
@@ -117,18 +132,53 @@ CASES = {
     "bernoulli": Case(lambda p: stats.bernoulli(p), {"p": (expit, 0.2)}),
     "binomial": Case(lambda p, n: stats.binom(n, p), {"p": (expit, 0.2)}, {"n": 12}),
     "poisson": Case(lambda mu: stats.poisson(mu), {"mu": (exp, 1.5)}),
-    "negative_binomial": Case(lambda mu, alpha: stats.nbinom(alpha, alpha / (alpha + mu)), {"mu": (exp, 2.0), "alpha": (exp, 0.7)}),
+    "negative_binomial": Case(
+        lambda mu, alpha: stats.nbinom(alpha, alpha / (alpha + mu)),
+        {"mu": (exp, 2.0), "alpha": (exp, 0.7)},
+    ),
     "geometric": Case(lambda p: stats.geom(p), {"p": (expit, -1.0)}),
-    "normal": Case(lambda mu, sigma: stats.norm(mu, sigma), {"mu": (same, 1.0), "sigma": (exp, -0.7)}),
-    "lognormal": Case(lambda mu, sigma: stats.lognorm(sigma, scale=exp(mu)), {"mu": (same, 1.0), "sigma": (exp, -0.7)}),
-    "gamma": Case(lambda mu, alpha: stats.gamma(alpha, scale=mu / alpha), {"mu": (exp, 1.0), "alpha": (exp, 1.2)}),
+    "normal": Case(
+        lambda mu, sigma: stats.norm(mu, sigma), {"mu": (same, 1.0), "sigma": (exp, -0.7)}
+    ),
+    "lognormal": Case(
+        lambda mu, sigma: stats.lognorm(sigma, scale=exp(mu)),
+        {"mu": (same, 1.0), "sigma": (exp, -0.7)},
+    ),
+    "gamma": Case(
+        lambda mu, alpha: stats.gamma(alpha, scale=mu / alpha),
+        {"mu": (exp, 1.0), "alpha": (exp, 1.2)},
+    ),
     "exponential": Case(lambda lam: stats.expon(scale=1 / lam), {"lam": (exp, 0.3)}),
-    "wald": Case(lambda mu, lam: stats.invgauss(mu / lam, scale=lam), {"mu": (exp, 0.3), "lam": (exp, 1.8)}),
-    "beta": Case(lambda mu, nu: stats.beta(mu * nu, (1 - mu) * nu), {"mu": (expit, -0.3), "nu": (exp, 2.2)}),
+    "wald": Case(
+        lambda mu, lam: stats.invgauss(mu / lam, scale=lam), {"mu": (exp, 0.3), "lam": (exp, 1.8)}
+    ),
+    "beta": Case(
+        lambda mu, nu: stats.beta(mu * nu, (1 - mu) * nu), {"mu": (expit, -0.3), "nu": (exp, 2.2)}
+    ),
     "von_mises": Case(VonMises, {"mu": (same, 0.5), "kappa": (exp, 1.0)}),
-    "student_t": Case(lambda mu, sigma, nu: stats.t(nu, mu, sigma), {"mu": (same, 1.0), "sigma": (exp, -0.7), "nu": (exp, 1.0)}),
-    "weibull": Case(lambda beta, alpha: stats.weibull_min(alpha, scale=beta), {"beta": (exp, 1.0), "alpha": (exp, 0.7)}),
-    "cauchy": Case(lambda alpha, beta: stats.cauchy(alpha, beta), {"alpha": (same, 1.0), "beta": (exp, -0.7)}),
+    "student_t": Case(
+        lambda mu, sigma, nu: stats.t(nu, mu, sigma),
+        {"mu": (same, 1.0), "sigma": (exp, -0.7), "nu": (exp, 1.0)},
+    ),
+    "weibull": Case(
+        lambda beta, alpha: stats.weibull_min(alpha, scale=beta),
+        {"beta": (exp, 1.0), "alpha": (exp, 0.7)},
+    ),
+    "cauchy": Case(
+        lambda alpha, beta: stats.cauchy(alpha, beta), {"alpha": (same, 1.0), "beta": (exp, -0.7)}
+    ),
     "quantile": Case(Quantile, {"mu": (same, 1.0), "sigma": (exp, -1.5)}, {"q": 0.7}),
 }
-NATURAL = ["bernoulli", "binomial", "poisson", "geometric", "normal", "lognormal", "gamma", "exponential", "wald", "beta", "von_mises"]
+NATURAL = [
+    "bernoulli",
+    "binomial",
+    "poisson",
+    "geometric",
+    "normal",
+    "lognormal",
+    "gamma",
+    "exponential",
+    "wald",
+    "beta",
+    "von_mises",
+]

@@ -37,7 +37,10 @@ def imports(node):
 
 @pytest.mark.parametrize("path", MODULES, ids=lambda path: str(path.relative_to(ROOT)))
 def test_imports_run_downward(path):
-    own, names = path.relative_to(ROOT).parts[0].removesuffix(".py"), set(imports(ast.parse(path.read_text())))
+    own, names = (
+        path.relative_to(ROOT).parts[0].removesuffix(".py"),
+        set(imports(ast.parse(path.read_text()))),
+    )
     inside = {name.split(".")[1] for name in names if name.startswith("locallik_pm.")}
     assert inside <= set(ORDER[: ORDER.index(own) + 1])
     assert not (inside | {name.split(".")[0] for name in names}) & UNKNOWN_TO.get(own, set())
@@ -48,7 +51,11 @@ def test_imports_run_downward(path):
     [("pytensor.link", {"backend.py"}), ("numba.core", {"jit.py", "records.py"})],
 )
 def test_private_apis_stay_in_their_modules(private, homes):
-    users = {p.name for p in MODULES if any(n.startswith(private) for n in imports(ast.parse(p.read_text())))}
+    users = {
+        p.name
+        for p in MODULES
+        if any(n.startswith(private) for n in imports(ast.parse(p.read_text())))
+    }
     assert users == homes
 
 

@@ -17,7 +17,9 @@ def refitted(x, y, family, rows=(), **options):
     for i in range(len(y)):
         rest = {name: np.delete(value, i, 0) for name, value in dict(rows).items()}
         own = {name: value[[i]] for name, value in dict(rows).items() if name != "weights"}
-        fit = ll.LocalLikelihood(np.delete(x, i, 0), np.delete(y, i), family, **rest, **options).fit(x[[i]])
+        fit = ll.LocalLikelihood(
+            np.delete(x, i, 0), np.delete(y, i), family, **rest, **options
+        ).fit(x[[i]])
         scores.append(fit.log_likelihood(y[[i]], **own).item())
     return np.array(scores)
 
@@ -36,8 +38,15 @@ def refitted(x, y, family, rows=(), **options):
 def test_scores_match_brute_force_refits(rng, family, options, extras):
     x = np.r_[rng.random(199), 1.25]  # The last row has high leverage.
     y = CASES[family].draw(rng, 0.5 * np.sin(4 * x))
-    y, rows = y.clip(max=4) if "censored" in options else y, {name: rng.uniform(0.5, 1.5, 200) for name in extras}
-    expected = refitted(x, y, family, rows, **options) * rows.get("weights", 1) / np.mean(rows.get("weights", 1))
+    y, rows = (
+        y.clip(max=4) if "censored" in options else y,
+        {name: rng.uniform(0.5, 1.5, 200) for name in extras},
+    )
+    expected = (
+        refitted(x, y, family, rows, **options)
+        * rows.get("weights", 1)
+        / np.mean(rows.get("weights", 1))
+    )
     found = ll.LocalLikelihood(x, y, family, **rows, **options).loo()
     assert found.elpd == pytest.approx(expected.sum(), abs=0.5)
     np.testing.assert_allclose(found.elpd_i, expected, atol=0.02)
@@ -45,13 +54,19 @@ def test_scores_match_brute_force_refits(rng, family, options, extras):
 
 def test_rows_that_tie_in_x_stay_in(counts):
     x, y = counts[0].round(1), counts[1]
-    np.testing.assert_allclose(ll.LocalLikelihood(x, y, "poisson", span=0.6).loo().elpd_i, refitted(x, y, "poisson", span=0.6), atol=0.01)
+    np.testing.assert_allclose(
+        ll.LocalLikelihood(x, y, "poisson", span=0.6).loo().elpd_i,
+        refitted(x, y, "poisson", span=0.6),
+        atol=0.01,
+    )
 
 
 def test_interpolated_scores_match_exact_ones(rng):
     x = rng.random(5000)
     y = rng.poisson(np.exp(np.sin(6 * x)))
-    quick, exact = (ll.LocalLikelihood(x, y, "poisson", span=0.3, exact=e).loo().elpd for e in (False, True))
+    quick, exact = (
+        ll.LocalLikelihood(x, y, "poisson", span=0.3, exact=e).loo().elpd for e in (False, True)
+    )
     assert quick != exact
     assert quick == pytest.approx(exact, abs=0.1)
 
@@ -59,9 +74,18 @@ def test_interpolated_scores_match_exact_ones(rng):
 def test_arviz_ranks_it_against_a_pymc_model(counts):
     with pm.Model():
         pm.Poisson("y", pm.Gamma("mu", 2, 1), observed=counts[1])
-        flat = pm.compute_log_likelihood(pm.sample(400, tune=200, chains=2, cores=1, random_seed=1, progressbar=False), progressbar=False)
+        flat = pm.compute_log_likelihood(
+            pm.sample(400, tune=200, chains=2, cores=1, random_seed=1, progressbar=False),
+            progressbar=False,
+        )
     constant = ll.LocalLikelihood(*counts, "poisson", degree=0, bandwidth=np.inf).loo()
-    table = az.compare({"pymc": az.loo(flat, pointwise=True), "constant": constant, "local": ll.LocalLikelihood(*counts, "poisson").loo()})
+    table = az.compare(
+        {
+            "pymc": az.loo(flat, pointwise=True),
+            "constant": constant,
+            "local": ll.LocalLikelihood(*counts, "poisson").loo(),
+        }
+    )
     assert table.index[0] == "local"
     assert az.loo(flat).elpd == pytest.approx(constant.elpd, abs=1)
 
@@ -100,7 +124,12 @@ def test_the_span_is_near_global_for_a_polynomial_and_small_for_a_wiggle(rng):
 
 def test_the_choice_ignores_units_and_row_order(mcycle, rng):
     model, rows = ll.LocalLikelihood(mcycle["times"], mcycle["accel"]), rng.permutation(133)
-    assert ll.LocalLikelihood(1e6 * mcycle["times"].values[rows] + 5, 1e-9 * mcycle["accel"].values[rows]).span == model.span
+    assert (
+        ll.LocalLikelihood(
+            1e6 * mcycle["times"].values[rows] + 5, 1e-9 * mcycle["accel"].values[rows]
+        ).span
+        == model.span
+    )
     assert f"span {model.span}" in repr(model)
     assert (model.neighbors, model.bandwidth) == (None, None)
 
@@ -115,7 +144,10 @@ def test_defaults_do_not_collapse_on_held_out_mcycle(mcycle):
     x, y = mcycle["times"].to_numpy(), mcycle["accel"].to_numpy()
     for seed in range(3):
         folds = np.array_split(np.random.default_rng(seed).permutation(133), 5)
-        scores = [ll.LocalLikelihood(np.delete(x, k), np.delete(y, k)).fit(x[k]).log_likelihood(y[k]) for k in folds]
+        scores = [
+            ll.LocalLikelihood(np.delete(x, k), np.delete(y, k)).fit(x[k]).log_likelihood(y[k])
+            for k in folds
+        ]
         assert np.concatenate(scores).mean() > -4.4
 
 
@@ -137,16 +169,23 @@ def test_global_diagnostics_equal_a_glms(counts):
     model = ll.LocalLikelihood(x, y, "poisson", bandwidth=np.inf)
     checks = model.diagnostics()
     np.testing.assert_allclose(checks.leverage, glm.get_influence().hat_matrix_diag, rtol=1e-4)
-    np.testing.assert_allclose([checks.df, checks.deviance, checks.aicc], [3, glm.deviance, glm.aic + 24 / 196], rtol=1e-5)
+    np.testing.assert_allclose(
+        [checks.df, checks.deviance, checks.aicc], [3, glm.deviance, glm.aic + 24 / 196], rtol=1e-5
+    )
     np.testing.assert_allclose(model.fit().effective_size, 200)
 
 
-@pytest.mark.parametrize(("family", "options"), [("bernoulli", {}), ("poisson", {"truncated": (3, 9)}), ("gamma", {"censored": (1, 4)})])
+@pytest.mark.parametrize(
+    ("family", "options"),
+    [("bernoulli", {}), ("poisson", {"truncated": (3, 9)}), ("gamma", {"censored": (1, 4)})],
+)
 def test_pit_values_are_uniform_under_the_right_family(rng, family, options):
     x = rng.random(1500)
     y = CASES[family].draw(rng, np.sin(4 * x) / 2).clip(*options.get("censored", (0, None)))
     low, high = options.get("truncated", (0, np.inf))
-    checks = ll.LocalLikelihood(x[(y >= low) & (y <= high)], y[(y >= low) & (y <= high)], family, span=0.6, **options).diagnostics()
+    checks = ll.LocalLikelihood(
+        x[(y >= low) & (y <= high)], y[(y >= low) & (y <= high)], family, span=0.6, **options
+    ).diagnostics()
     assert stats.kstest(checks.pit, "uniform").pvalue > 0.01
     np.testing.assert_allclose(checks.residual, stats.norm.ppf(checks.pit), atol=1e-6)
 
@@ -155,6 +194,11 @@ def test_the_global_test_holds_its_size_and_has_power(rng, counts):
     x, rejected = rng.random(60), 0
     with warnings.catch_warnings(action="ignore", category=ll.FitWarning):
         for seed in range(150):
-            rejected += ll.LocalLikelihood(x, rng.poisson(np.exp(1 + x)), "poisson").test_global(9, seed).pvalue <= 0.1
+            rejected += (
+                ll.LocalLikelihood(x, rng.poisson(np.exp(1 + x)), "poisson")
+                .test_global(9, seed)
+                .pvalue
+                <= 0.1
+            )
     assert stats.binomtest(int(rejected), 150, 0.1).pvalue > 0.01
     assert ll.LocalLikelihood(*counts, "poisson", degree=1).test_global(99, 0).pvalue == 0.01

@@ -15,7 +15,10 @@ from tests.oracles import local_glm
 RNG = np.random.default_rng(4)
 X, W = RNG.random((2, 150))
 Y = RNG.gamma(4, np.exp(np.sin(6 * X)) / 4)
-DATES = pd.Series(pd.Timestamp("2021-01-01", tz="Europe/Paris") + pd.to_timedelta((X * 9000).round(), "h"), name="when")
+DATES = pd.Series(
+    pd.Timestamp("2021-01-01", tz="Europe/Paris") + pd.to_timedelta((X * 9000).round(), "h"),
+    name="when",
+)
 MODELS = {
     "automatic": lambda: ll.LocalLikelihood(X, Y, "gamma", shared=["alpha"], adaptive=True),
     "dates": lambda: ll.LocalLikelihood(DATES, Y, bandwidth=np.timedelta64(90, "D"), period=pd.Timedelta(days=365)),
@@ -45,7 +48,9 @@ def test_a_loaded_or_unpickled_fit_is_identical(name, tmp_path):
 
 
 def test_conditions_are_kept(tmp_path):
-    fit = ll.LocalLikelihood(X, Y, span=0.8, regressors=W, known={"sigma": 1 + W}).fit([0.2, 0.4], regressors=[1, 2], known={"sigma": 3})
+    fit = ll.LocalLikelihood(X, Y, span=0.8, regressors=W, known={"sigma": 1 + W}).fit(
+        [0.2, 0.4], regressors=[1, 2], known={"sigma": 3}
+    )
     fit.save(tmp_path / "fit.nc")
     assert ll.load(tmp_path / "fit.nc").pdf([1.0]).identical(fit.pdf([1.0]))
 
@@ -54,7 +59,14 @@ def test_the_users_functions_are_asked_for_by_name_and_checked(tmp_path):
     def triangle(u):
         return np.maximum(1 - abs(u[:, 0]), 0)
 
-    family = ll.ExponentialFamily("mine", lambda y: [y], None, lambda eta: -pt.log(-eta[0]), lambda eta: eta[0] < 0, ll.Interval(0, np.inf))
+    family = ll.ExponentialFamily(
+        "mine",
+        lambda y: [y],
+        None,
+        lambda eta: -pt.log(-eta[0]),
+        lambda eta: eta[0] < 0,
+        ll.Interval(0, np.inf),
+    )
     fit = ll.LocalLikelihood(X, Y, family, span=0.5, kernel=triangle).fit([0.3])
     fit.save(tmp_path / "fit.nc")
     with pytest.raises(ValueError, match=r"your own family, 'mine'.*load\(path, family=\.\.\.\)"):
@@ -71,11 +83,19 @@ def test_bad_files_are_named(tmp_path):
     path = tmp_path / "fit.nc"
     ll.LocalLikelihood(X, Y, span=0.5).fit().save(path)
     whole = path.read_bytes()
-    for content in (b"", b"x,y\n1,2\n", whole[: len(whole) // 2], whole.replace(Y[:2].tobytes(), bytes(16))):
+    for content in (
+        b"",
+        b"x,y\n1,2\n",
+        whole[: len(whole) // 2],
+        whole.replace(Y[:2].tobytes(), bytes(16)),
+    ):
         path.write_bytes(content)
         with pytest.raises(ValueError, match="truncated, damaged, or not a netCDF file"):
             ll.load(path)
-    for attributes, message in (({}, "not a saved fit"), ({"locallik_pm_format": 99}, "upgrade locallik-pm")):
+    for attributes, message in (
+        ({}, "not a saved fit"),
+        ({"locallik_pm_format": 99}, "upgrade locallik-pm"),
+    ):
         xr.Dataset({"a": ("b", [1])}, attrs=attributes).to_netcdf(path, engine="h5netcdf")
         with pytest.raises(ValueError, match=message):
             ll.load(path)
@@ -87,7 +107,10 @@ def test_a_failed_save_leaves_the_old_file(tmp_path):
         raise OSError("disk full")
 
     (tmp_path / "fit.nc").write_bytes(b"old")
-    with mock.patch.object(xr.Dataset, "to_netcdf", fail), pytest.raises(OSError, match="disk full"):
+    with (
+        mock.patch.object(xr.Dataset, "to_netcdf", fail),
+        pytest.raises(OSError, match="disk full"),
+    ):
         ll.LocalLikelihood(X, Y, span=0.5).fit().save(tmp_path / "fit.nc")
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"old"]
 
@@ -95,7 +118,11 @@ def test_a_failed_save_leaves_the_old_file(tmp_path):
 def test_a_file_of_format_1_still_opens():
     x, y, at = np.arange(30.0), np.arange(30) * 7 % 5, [5.0, 20.0]
     fit = ll.load(Path(__file__).parent / "data" / "format-1.nc")
-    expected = [local_glm(x, y, "poisson", t, 10, weights=1 + x % 2, offset=x / 30).params for t in at]
+    expected = [
+        local_glm(x, y, "poisson", t, 10, weights=1 + x % 2, offset=x / 30).params for t in at
+    ]
     np.testing.assert_allclose(fit.coef["mu"], expected, atol=1e-8)
-    np.testing.assert_allclose(fit.model.fit(fit.params["day"].values).coef["mu"], expected, atol=1e-8)
+    np.testing.assert_allclose(
+        fit.model.fit(fit.params["day"].values).coef["mu"], expected, atol=1e-8
+    )
     assert fit.params["day"][0] == np.datetime64("2020-01-06")

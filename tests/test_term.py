@@ -17,14 +17,22 @@ def effective(weights):
 def test_the_potential_is_the_weighted_log_likelihood(counts, rng, factor):
     (x, y), weights, coef = counts, rng.random(200), np.array([[1.0, 0.3, -0.2], [0.5, 0, 0.1]])
     z = (x - np.array([[0.1], [0.5]])) / 0.3
-    expected = sum(effective(tricube(u) * weights) @ stats.poisson(np.exp(np.polyval(c[::-1], u))).logpmf(y) for u, c in zip(z, coef, strict=True))
+    expected = sum(
+        effective(tricube(u) * weights) @ stats.poisson(np.exp(np.polyval(c[::-1], u))).logpmf(y)
+        for u, c in zip(z, coef, strict=True)
+    )
     with pm.Model() as model:
-        ll.LocalLikelihood(x, y, "poisson", bandwidth=0.3, weights=factor * weights).potential("f", [0.1, 0.5], coef=coef)
+        ll.LocalLikelihood(x, y, "poisson", bandwidth=0.3, weights=factor * weights).potential(
+            "f", [0.1, 0.5], coef=coef
+        )
     assert model["f"].eval() == pytest.approx(expected)
 
 
 def test_two_terms_live_beside_the_users_variables(counts, noisy):
-    first, second = ll.LocalLikelihood(*counts, "poisson", span=0.5), ll.LocalLikelihood(*noisy, span=0.5)
+    first, second = (
+        ll.LocalLikelihood(*counts, "poisson", span=0.5),
+        ll.LocalLikelihood(*noisy, span=0.5),
+    )
     with pm.Model() as model:
         pm.Normal("own", 3, 1)
         made = first.potential("a", at=0.5)
@@ -40,8 +48,12 @@ def test_two_terms_live_beside_the_users_variables(counts, noisy):
 
 def test_the_users_coefficients_with_a_prior_equal_fit_with_that_prior(noisy):
     with pm.Model() as model:
-        ll.LocalLikelihood(*noisy, span=0.5).potential("f", [0.3, 0.6], coef={"mu": pm.Normal("b", 0, 0.1, shape=(2, 3))})
-    expected = ll.LocalLikelihood(*noisy, span=0.5, prior={"mu": pm.Normal.dist(0, 0.1)}).fit([0.3, 0.6])
+        ll.LocalLikelihood(*noisy, span=0.5).potential(
+            "f", [0.3, 0.6], coef={"mu": pm.Normal("b", 0, 0.1, shape=(2, 3))}
+        )
+    expected = ll.LocalLikelihood(*noisy, span=0.5, prior={"mu": pm.Normal.dist(0, 0.1)}).fit(
+        [0.3, 0.6]
+    )
     np.testing.assert_allclose(find_map(model, 0.05)["b"], expected.coef["mu"], atol=1e-5)
 
 
@@ -49,7 +61,9 @@ def test_known_data_can_be_swapped(noisy, rng):
     x, y = noisy
     sigma = rng.uniform(0.2, 2, (2, 200))
     with pm.Model() as model:
-        ll.LocalLikelihood(x, y, span=0.5).potential("f", [0.4], known={"sigma": pm.Data("s", sigma[0])}, calibrate=False)
+        ll.LocalLikelihood(x, y, span=0.5).potential(
+            "f", [0.4], known={"sigma": pm.Data("s", sigma[0])}, calibrate=False
+        )
         pm.set_data({"s": sigma[1]})
     expected = ll.LocalLikelihood(x, y, span=0.5, known={"sigma": sigma[1]}).fit([0.4])
     np.testing.assert_allclose(find_map(model)["f_mu"], expected.params["mu"], atol=1e-6)
@@ -73,12 +87,20 @@ def test_a_users_variable_counts_each_row_once(noisy, targets):
 
 def test_plain_sampling_is_calibrated_under_overdispersion(rng):
     x = rng.random(500)
-    model = ll.LocalLikelihood(x, rng.negative_binomial(1, 0.1, 500), "poisson", span=0.5, weights=rng.uniform(900, 1100, 500))
+    model = ll.LocalLikelihood(
+        x,
+        rng.negative_binomial(1, 0.1, 500),
+        "poisson",
+        span=0.5,
+        weights=rng.uniform(900, 1100, 500),
+    )
     with pm.Model():
         model.potential("on", [0.5])
         model.potential("off", [0.5], calibrate=False)
         spread = np.log(pm.sample(**QUICK).posterior.to_dataset()[["on_mu", "off_mu"]]).std()
-    assert spread["on_mu"] == pytest.approx(model.fit([0.5]).standard_errors()["mu"].item(), rel=0.1)
+    assert spread["on_mu"] == pytest.approx(
+        model.fit([0.5]).standard_errors()["mu"].item(), rel=0.1
+    )
     assert spread["off_mu"] < 0.5 * spread["on_mu"]
 
 
@@ -92,21 +114,30 @@ PRIORS = [
 ]
 
 
-@pytest.mark.parametrize(("prior", "theirs"), PRIORS, ids=[theirs.dist.name for _, theirs in PRIORS])
+@pytest.mark.parametrize(
+    ("prior", "theirs"), PRIORS, ids=[theirs.dist.name for _, theirs in PRIORS]
+)
 def test_any_prior_gives_the_penalised_maximum(counts, prior, theirs):
     x, y = counts
     z = (x - 0.5) / 0.3
     z, y = z[abs(z) < 1], y[abs(z) < 1]
 
     def objective(t):
-        return effective(tricube(z)) @ stats.poisson(np.exp(np.polyval(t[::-1], z))).logpmf(y) + theirs.logpdf(t).sum()
+        return (
+            effective(tricube(z)) @ stats.poisson(np.exp(np.polyval(t[::-1], z))).logpmf(y)
+            + theirs.logpdf(t).sum()
+        )
 
-    model = ll.LocalLikelihood(*counts, "poisson", bandwidth=0.3, prior=prior, weights=np.full(200, 50))
+    model = ll.LocalLikelihood(
+        *counts, "poisson", bandwidth=0.3, prior=prior, weights=np.full(200, 50)
+    )
     found = model.fit([0.49, 0.5]).coef["mu"].values[1]
     rivals = [maximise(objective, start) for start in ([1, 0.2, 0.2], found + 1e-3 * (found < 1))]
     assert objective(found) >= max(map(objective, rivals)) - 1e-7
     if theirs.dist.name in ("norm", "t", "gamma"):
-        np.testing.assert_allclose(find_map(model.to_pymc([0.5]), 0.05)["local_mu_coef"][0], found, atol=1e-5)
+        np.testing.assert_allclose(
+            find_map(model.to_pymc([0.5]), 0.05)["local_mu_coef"][0], found, atol=1e-5
+        )
 
 
 def test_a_named_or_discrete_prior_is_refused(counts):

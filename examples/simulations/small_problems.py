@@ -84,7 +84,11 @@ def judge(x, y, family, options, target):
         return status if status == "rank_deficient" else f"WRONG: {status}, but rank deficient"
     basis = np.linalg.qr(design)[0]
     if has_no_maximum(family, y, basis):
-        return "WRONG: ok, but no maximum" if status == "ok" else status + " (no maximum)" * (status != "unbounded")
+        return (
+            "WRONG: ok, but no maximum"
+            if status == "ok"
+            else status + " (no maximum)" * (status != "unbounded")
+        )
 
     def objective(t):
         value, score, _ = row_terms(family, y, basis @ t)
@@ -93,10 +97,19 @@ def judge(x, y, family, options, target):
     def hessian(t):
         return basis.T * (w * row_terms(family, y, basis @ t)[2].clip(max=1e100)) @ basis
 
-    best = optimize.minimize(objective, np.zeros(len(terms)), jac=True, hess=hessian, method="trust-exact", options={"gtol": 1e-13})
+    best = optimize.minimize(
+        objective,
+        np.zeros(len(terms)),
+        jac=True,
+        hess=hessian,
+        method="trust-exact",
+        options={"gtol": 1e-13},
+    )
     if status == "ok":
         value, slope = objective(basis.T @ design @ next(iter(fit.coef.values())).values[0])
-        right = value <= best.fun + 1e-9 * (1 + abs(value)) and abs(slope).max() < 1e-6 * (1 + y.max())
+        right = value <= best.fun + 1e-9 * (1 + abs(value)) and abs(slope).max() < 1e-6 * (
+            1 + y.max()
+        )
         return "ok" if right else "WRONG: ok, but not the maximum"
     # A maximum can exist and yet lie beyond what float64 can tell from none.
     if np.linalg.cond(design.T * w @ design) > 1e13 or np.linalg.cond(hessian(best.x)) > 1e11:

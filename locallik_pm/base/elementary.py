@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from locallik_pm.base.jit import polynomial, inlined
+from locallik_pm.base.jit import inlined, polynomial
 
 # log 2 and pi, each split so that its product with a small integer is exact.
 LOG2_HIGH, LOG2_LOW = 0.6931471803691238, 1.9082149292705877e-10

@@ -101,7 +101,11 @@ def select(context: Any, condition: Any, a: Any, b: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.select(*arguments)
 
-    kind = types.boolean if isinstance(a, types.Boolean) and isinstance(b, types.Boolean) else types.float64
+    kind = (
+        types.boolean
+        if isinstance(a, types.Boolean) and isinstance(b, types.Boolean)
+        else types.float64
+    )
     return kind(types.boolean, kind, kind), generate
 
 

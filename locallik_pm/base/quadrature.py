@@ -130,7 +130,9 @@ def _locate(
             if value[i] >= peak - DEPTH:
                 first, last = min(first, i), i
                 total += exp(value[i] - peak) * step
-        edge = max(value[0] if low <= -FAR else -np.inf, value[SCAN - 1] if high >= FAR else -np.inf)
+        edge = max(
+            value[0] if low <= -FAR else -np.inf, value[SCAN - 1] if high >= FAR else -np.inf
+        )
         if edge >= peak - DEPTH / 2:
             return low, high, np.nan, 0.0
         for j in range(centre.size):

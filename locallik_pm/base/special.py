@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from locallik_pm.base.elementary import log, log1mexp, log1p
-from locallik_pm.base.jit import polynomial, inlined, inner
+from locallik_pm.base.jit import inlined, inner, polynomial
 
 HALF_LOG_2PI = 0.5 * math.log(2 * math.pi)
 SHIFT = 8  # The asymptotic series below are exact to rounding from here up.

@@ -32,7 +32,9 @@ def warn(message: str) -> None:
 def describe_failures(status: NDArray[np.integer], unit: str = "targets") -> str:
     """Count the failures by kind, each with its remedy."""
     counts = np.bincount(status, minlength=len(NAMES))
-    kinds = [f"{counts[code]} {NAMES[code]} ({why})" for code, why in REMEDIES.items() if counts[code]]
+    kinds = [
+        f"{counts[code]} {NAMES[code]} ({why})" for code, why in REMEDIES.items() if counts[code]
+    ]
     return f"{counts[1:].sum()} of {status.size} {unit} failed: {'; '.join(kinds)}"
 
 

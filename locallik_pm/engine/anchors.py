@@ -49,7 +49,9 @@ def _build(problem: Problem, model: Model, products: bool) -> tuple[Blocks, Bloc
     trees = []
     for count, candidates in zip(NODES, (probes, probes[::-1].copy()), strict=True):
         used, mixing = _fewest_probes(features(model, anchors, candidates, pairs), len(pairs))
-        trees.append(build_blocks(problem.space, model, anchors, candidates[:used], pairs, mixing, count))
+        trees.append(
+            build_blocks(problem.space, model, anchors, candidates[:used], pairs, mixing, count)
+        )
     return trees[0], trees[1]
 
 

@@ -28,10 +28,9 @@ class Blocks(NamedTuple):
     nodes: Floats  # On [-1, 1].
     anchors: Floats  # Shaped (column of the table, anchor).
     weights: Floats  # Shaped (block, anchor, node); with case weights, their squares follow.
-    typical: float  # The mean case weight.
 
 
-NO_BLOCKS = Blocks(np.empty((0, 2), np.int64), np.empty(0), np.empty((0, 0)), np.empty((0, 0, 0)), 1.0)
+NO_BLOCKS = Blocks(np.empty((0, 2), np.int64), np.empty(0), np.empty((0, 0)), np.empty((0, 0, 0)))
 
 
 @compiled
@@ -72,7 +71,9 @@ def _fill_features(
 
 
 @inner
-def _to_nodes(u: Floats, mass: Floats, size: int, cosines: Floats, lines: Floats, into: Floats) -> None:
+def _to_nodes(
+    u: Floats, mass: Floats, size: int, cosines: Floats, lines: Floats, into: Floats
+) -> None:
     """Move masses at points u in [-1, 1] to the nodes, keeping their sums against polynomials."""
     previous, current = lines[0], lines[1]
     copy(u, previous, size)
@@ -126,7 +127,7 @@ def build_blocks(
                     for a in range(len(mass)):
                         mass[a, half * count + i] = weights[child, a, i]
         _to_nodes(u, mass, size, cosines, lines, weights[block])
-    return Blocks(ranges, nodes, anchors, weights, space.weight.mean() if weighted else 1.0)
+    return Blocks(ranges, nodes, anchors, weights)
 
 
 @inner
@@ -153,7 +154,13 @@ def gather_blocks(
     # The kernel has a corner at the target, so no block may straddle it.
     middle = min(max(rank_on_line(x, centre, 0.0, False), first), end)
     widest = WIDEST * window.radius[0]
-    z, weight, square, single, nodes = window.z[0], window.weight, window.square, window.single, blocks.nodes
+    z, weight, square, single, nodes = (
+        window.z[0],
+        window.weight,
+        window.square,
+        window.single,
+        blocks.nodes,
+    )
     size, block = 0, 1
     while block:
         a, b = blocks.ranges[block, 0], blocks.ranges[block, 1]
@@ -177,7 +184,7 @@ def gather_blocks(
                     z[size + i] = (x[a] - centre) + 0.5 * width * (nodes[i] + 1.0)
                     weight[size + i] = weights[i] if width > 0 else weights.sum()
                     square[size + i] = squares[i] if width > 0 else squares.sum()
-                single[size : size + count] = blocks.typical
+                single[size : size + count] = 0.0
                 for j in range(len(work.data)):
                     work.data[j, size : size + count] = blocks.anchors[j, kind]
                 size += count

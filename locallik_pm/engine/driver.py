@@ -55,7 +55,15 @@ class Solution(NamedTuple):
 
 @inner
 def _fill(
-    space: Space, model: Model, blocks: Blocks, compressed: bool, request: Request, t: int, custom: Floats, last: Last, work: Work
+    space: Space,
+    model: Model,
+    blocks: Blocks,
+    compressed: bool,
+    request: Request,
+    t: int,
+    custom: Floats,
+    last: Last,
+    work: Work,
 ) -> tuple[int, float]:
     """Fill the window and its design. Return its size, and the gain on the weights."""
     target, window = request.targets[t], work.window
@@ -88,7 +96,9 @@ def _total(weight: Floats, size: int) -> float:
 
 
 @inner
-def _warm_start(space: Space, model: Model, request: Request, t: int, last: Last, out: Solution) -> bool:
+def _warm_start(
+    space: Space, model: Model, request: Request, t: int, last: Last, out: Solution
+) -> bool:
     """Move the previous fit to this target, if the two are near."""
     before = last.target[0]
     if before < 0:
@@ -99,7 +109,9 @@ def _warm_start(space: Space, model: Model, request: Request, t: int, last: Last
         last.stretch[j] = out.radius[t, j] / out.radius[before, j]
         if not abs(last.shift[j]) < 1.0:
             return False
-    if space.sphere:  # Its z turns from one target to the next, so keep the polynomials as they are.
+    if (
+        space.sphere
+    ):  # Its z turns from one target to the next, so keep the polynomials as they are.
         last.shift[:] = 0.0
     columns = model.basis.powers.shape[1]
     recentre(model.basis, out.coef[before], last.shift[:columns], last.stretch, last.moved)
@@ -129,7 +141,9 @@ def _attempt(
     if gain == 0.0:
         return EMPTY
     if request.mode != SOLVE:
-        status = climb.at_given(model, penalty, work, size, total, request.given[t], request.mode == STEP)
+        status = climb.at_given(
+            model, penalty, work, size, total, request.given[t], request.mode == STEP
+        )
     elif (
         total >= model.warm_rows
         and _warm_start(space, model, request, t, last, out)
@@ -148,7 +162,9 @@ def _attempt(
             invert(work, request.chosen, out.inverse[t])
         if out.covariance.size:
             covariance, sketch = out.covariance[t], out.sketch[t]
-            sandwich(model, penalty, work, size, request.robust, covariance, request.buckets, sketch)
+            sandwich(
+                model, penalty, work, size, request.robust, covariance, request.buckets, sketch
+            )
     return status
 
 
@@ -164,7 +180,10 @@ def _confirmed(
     if not find_step(model, work, out.rows[t], 1e-11):
         return False
     for c in range(start.size):
-        if not abs(start[c] + work.step[c] - out.coef[t, c]) < AGREEMENT[request.mode] * model.unit[c]:
+        if (
+            not abs(start[c] + work.step[c] - out.coef[t, c])
+            < AGREEMENT[request.mode] * model.unit[c]
+        ):
             return False
     return True
 
@@ -189,15 +208,21 @@ def _solve_from(
             first, end, _ = range_on_line(space, request.targets[t])
             compressed = end - first >= FEWEST_COMPRESSED
         while True:
-            size, gain = _fill(space, model, fitting, compressed, request, t, custom[position], last, work)
+            size, gain = _fill(
+                space, model, fitting, compressed, request, t, custom[position], last, work
+            )
             if size > work.window.index.size:
                 return position, size
             status = _attempt(space, model, penalty, request, t, size, gain, last, work, out)
             if not compressed:
                 break
             if status == OK:
-                size, gain = _fill(space, model, checking, compressed, request, t, custom[position], last, work)
-                if size <= work.window.index.size and _confirmed(model, penalty, request, t, size, work, out):
+                size, gain = _fill(
+                    space, model, checking, compressed, request, t, custom[position], last, work
+                )
+                if size <= work.window.index.size and _confirmed(
+                    model, penalty, request, t, size, work, out
+                ):
                     break
             compressed = False
         out.status[t], last.target[0] = status, t if status == OK else -1

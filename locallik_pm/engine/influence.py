@@ -46,7 +46,12 @@ def _jackknife(model: Model, work: Work, first: int, size: int, out: int) -> Non
     """Replace each row's score s by (I - w C X H⁻¹ Xᵀ)⁻¹ s, its score were it left out (HC3)."""
     k, owner, design = model.base.size, model.basis.owner, work.design
     score, halves = work.slots[out + 1 :], work.slots[out + 1 + k :]
-    line, product, spread, system = work.lines[0], work.lines[1], work.lines[2:], work.lines[2 + k * k :]
+    line, product, spread, system = (
+        work.lines[0],
+        work.lines[1],
+        work.lines[2:],
+        work.lines[2 + k * k :],
+    )
     for cell in range(k * k):
         spread[cell, :size] = 0.0
     for a in range(owner.size):

@@ -20,7 +20,12 @@ MANY_TARGETS = 5000
 TOLERANCE = 0.05
 SIDE, FEWEST_ROWS, MOST_COLUMNS = 5, 300, 3
 LAGRANGE = (1 / 24, -1 / 6, 1 / 4, -1 / 6, 1 / 24)
-QUADRATIC = np.array([[8, 0, 0, 0, 0], [3, 0, 6, 0, -1], [0, 0, 8, 0, 0], [-1, 0, 6, 0, 3], [0, 0, 0, 0, 8]]) / 8
+QUADRATIC = (
+    np.array(
+        [[8, 0, 0, 0, 0], [3, 0, 6, 0, -1], [0, 0, 8, 0, 0], [-1, 0, 6, 0, 3], [0, 0, 0, 0, 8]]
+    )
+    / 8
+)
 
 # A result is a named tuple of arrays by target: `status` first, then floats that include `coef`,
 # `radius`, `rows`, and the `inverse` Hessian of the coefficients in `chosen`.
@@ -38,7 +43,9 @@ def at_many(
     columns = len(problem.geometry.columns)
     if len(points) <= many:
         return compute(points), np.zeros(len(points), bool)
-    rows = window_size(problem, problem.geometry.targets(points[:: len(points) // 50], problem.smoothing))
+    rows = window_size(
+        problem, problem.geometry.targets(points[:: len(points) // 50], problem.smoothing)
+    )
     template = compute(points[:1])
     widths = [math.prod(array.shape[1:]) for array in template[1:]]
     table = np.empty((len(points), sum(widths)))
@@ -55,7 +62,10 @@ def at_many(
         result = compute(unique)
         status[rest], table[rest] = result.status[which], _packed(result)[which]
     parts = np.split(table, np.cumsum(widths)[:-1], axis=1)
-    arrays = [part.reshape(len(points), *like.shape[1:]) for part, like in zip(parts, template[1:], strict=True)]
+    arrays = [
+        part.reshape(len(points), *like.shape[1:])
+        for part, like in zip(parts, template[1:], strict=True)
+    ]
     return type(template)(status, *arrays), between
 
 
@@ -80,7 +90,10 @@ def _refine(
     place = (own - low) / np.where(whole > 0, whole, 1.0)
     corners = np.array(list(product(range(SIDE), repeat=columns)))
     # Targets that repeat are cheaper to fit once each.
-    repeats = len(distinct(own[:200])[0]) < len(own[:200]) or len(distinct(own[:: len(own) // 200 + 1])[0]) < 100
+    repeats = (
+        len(distinct(own[:200])[0]) < len(own[:200])
+        or len(distinct(own[:: len(own) // 200 + 1])[0]) < 100
+    )
     budget = len(distinct(own)[0]) if repeats else len(own)
     while pending.size and level * columns <= 24:
         side = 2**level

@@ -56,7 +56,9 @@ def find_step(model: Model, work: Work, total: float, pivot: float) -> bool:
         for a in range(count):
             for b in range(a + 1):
                 work.factor[a, b] = 0.0 if attempt and owner[a] != owner[b] else curvature[a, b]
-            work.factor[a, a] += damping * (abs(curvature[a, a]) + 1e-14 * total / model.unit[a] ** 2)
+            work.factor[a, a] += damping * (
+                abs(curvature[a, a]) + 1e-14 * total / model.unit[a] ** 2
+            )
         if cholesky(work.factor, work.moving, pivot):
             break
         damping = 0.0 if attempt == 0 else max(1e-9, damping * (100.0 if damping < 0.01 else 4.0))
@@ -108,7 +110,9 @@ def maximise(
             return OK
         at_rounding = 0.25 * previous < gain < 1e-4
         # Steps away from the edge of the valid set are tiny at first, but they grow.
-        settled = (gain < GAIN_TOLERANCE or at_rounding) and not (model.constrained and gain > previous)
+        settled = (gain < GAIN_TOLERANCE or at_rounding) and not (
+            model.constrained and gain > previous
+        )
         if concave and stride < STEP_TOLERANCE and settled:
             _move(penalty, work, 1.0)
             if not model.constrained or not np.isnan(evaluate(model, penalty, work, rows, trial)):
@@ -126,7 +130,9 @@ def maximise(
             rise = reached - value
             # Where rounding hides the rise, the slope still shows whether the step overshot.
             hidden = abs(rise) < 1e-7 + 1e-11 * abs(value)
-            if rise > 1e-4 * length * gain or (hidden and dot(trial.gradient, step, count) > -0.9 * gain):
+            if rise > 1e-4 * length * gain or (
+                hidden and dot(trial.gradient, step, count) > -0.9 * gain
+            ):
                 accepted = True
                 break
             blocked |= np.isnan(reached)

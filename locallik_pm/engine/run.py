@@ -11,7 +11,14 @@ from locallik_pm.base.status import INVALID, OK
 from locallik_pm.base.tasks import on_threads, on_workers
 from locallik_pm.engine.anchors import compress
 from locallik_pm.engine.blocks import NO_BLOCKS, Blocks
-from locallik_pm.engine.driver import FEWEST_COMPRESSED, RUN, SOLVE, Request, Solution, solve_targets
+from locallik_pm.engine.driver import (
+    FEWEST_COMPRESSED,
+    RUN,
+    SOLVE,
+    Request,
+    Solution,
+    solve_targets,
+)
 from locallik_pm.engine.start import starting_point
 from locallik_pm.engine.state import Model, Penalty
 from locallik_pm.prior import Shape
@@ -71,7 +78,9 @@ def solve(problem: Problem, points: Floats, job: Job | None = None) -> Solution:
     else:
         parts = _split(order, 2 * sum(client.nthreads().values()))
         items = [(points[part], job.part(part)) for part in parts]
-        for part, solved in zip(parts, on_workers(_solve_part, problem, items, "Fitting"), strict=True):
+        for part, solved in zip(
+            parts, on_workers(_solve_part, problem, items, "Fitting"), strict=True
+        ):
             for whole, piece in zip(out, solved, strict=True):
                 whole[part] = piece
     _settle(problem, job, out)
@@ -87,7 +96,15 @@ def _allocate(problem: Problem, count: int, job: Job) -> Solution:
     buckets = job.buckets.max() // 2 + 1 if job.buckets.size else 0
     check_size("The fit", targets=count, numbers=size + chosen * (2 * chosen + buckets))
     side = chosen if job.covariance else 0
-    shapes = [(size,), (problem.space.metric.size,), (), (), (chosen, chosen), (side, side), (side, buckets)]
+    shapes = [
+        (size,),
+        (problem.space.metric.size,),
+        (),
+        (),
+        (chosen, chosen),
+        (side, side),
+        (side, buckets),
+    ]
     return Solution(np.zeros(count, np.int64), *(np.empty((count, *shape)) for shape in shapes))
 
 
@@ -114,7 +131,13 @@ def _split(order: Ints, parts: float) -> list[Ints]:
 
 
 def _solve_here(
-    problem: Problem, targets: Floats, job: Job, order: Ints, window: float, effort: float, out: Solution
+    problem: Problem,
+    targets: Floats,
+    job: Job,
+    order: Ints,
+    window: float,
+    effort: float,
+    out: Solution,
 ) -> None:
     space, kernel = problem.space, problem.smoothing.kernel
     model, penalty = _model(problem), _penalty(problem)
@@ -142,7 +165,9 @@ def _solve_here(
         on_threads(task, parts, "Fitting", lambda: stop.fill(1))
 
 
-def _trees(problem: Problem, model: Model, job: Job, window: float, count: int) -> tuple[Blocks, Blocks]:
+def _trees(
+    problem: Problem, model: Model, job: Job, window: float, count: int
+) -> tuple[Blocks, Blocks]:
     """Return compressed rows, where they can serve and would repay their cost."""
     size = problem.geometry.size
     possible = (
@@ -150,7 +175,9 @@ def _trees(problem: Problem, model: Model, job: Job, window: float, count: int) 
         and problem.space.kernel != CUSTOM
         and not (len(problem.observations.regressors) or job.skip.size or job.buckets.size)
     )
-    built = any(key[:2] == ("blocks", job.covariance == "robust") for key in [*problem.observations.cache])
+    built = any(
+        key[:2] == ("blocks", job.covariance == "robust") for key in [*problem.observations.cache]
+    )
     if possible and window >= FEWEST_COMPRESSED and (built or count * (window - 1500) > 4 * size):
         return compress(problem, model, job.covariance == "robust")
     return NO_BLOCKS, NO_BLOCKS

@@ -16,7 +16,9 @@ NEARBY = np.array([0.0, -0.5, 0.5, -1, 1, -2, 2, -4, 4])
 def starting_point(problem: Problem) -> tuple[Floats, Floats]:
     """Return a constant for each predictor that suits all rows, and a moderate change in each."""
     observations = problem.observations
-    held = tuple(degree < 0 and j in observations.offsets for j, degree in enumerate(problem.degrees))
+    held = tuple(
+        degree < 0 and j in observations.offsets for j, degree in enumerate(problem.degrees)
+    )
     if ("start", held) not in observations.cache:
         observations.cache["start", held] = _search(observations, held)
     eta, unit = observations.cache["start", held]
@@ -53,7 +55,11 @@ def _search(observations: Observations, held: tuple[bool, ...]) -> tuple[Floats,
         if likelihood.family.init is not None:
             eta = _given_start(likelihood, observations)
         else:
-            eta = np.zeros(count) if likelihood.family.penalty else _sweep(likelihood, sample, ~np.array(held))
+            eta = (
+                np.zeros(count)
+                if likelihood.family.penalty
+                else _sweep(likelihood, sample, ~np.array(held))
+            )
         if pure.all():
             return eta, np.ones(count)
         diagonal = [count + (j + 1) * (j + 2) // 2 for j in range(count)]
@@ -64,19 +70,31 @@ def _search(observations: Observations, held: tuple[bool, ...]) -> tuple[Floats,
 def _sweep(likelihood: Likelihood, sample: _Sample, free: Mask) -> Floats:
     """Improve one predictor at a time: twice among all the candidates, then nearby."""
     (logs, plain), eta = _candidates(sample.responses), np.zeros(free.size)
-    if (likelihood.conditions or not likelihood.family.recipe) and sample.scores(eta[None])[0] == -np.inf:
+    if (likelihood.conditions or not likelihood.family.recipe) and sample.scores(eta[None])[
+        0
+    ] == -np.inf:
         points = _valid_guesses(plain, free.size) * free
         eta = points[sample.scores(points).argmax()]
     for nearby in (False, False, True) if free.size > 1 else (False,):
         for block in likelihood.blocks:
-            far = np.linspace(-np.pi, np.pi, 16) if block.period else logs if block.unit_free else plain
+            far = (
+                np.linspace(-np.pi, np.pi, 16)
+                if block.period
+                else logs
+                if block.unit_free
+                else plain
+            )
             for j in filter(free.item, block.predictors):
                 tried = np.append(eta[j], far - sample.offsets[j].sum() / QUANTILES.size)
                 if nearby:
                     tried = eta[j] + NEARBY if block.unit_free else eta[j] * 2.0**NEARBY
                 points = np.where(np.arange(eta.size) == j, tried[:, None], eta)
                 # A shape that runs off towards a limit gains little, and is a poor start.
-                cost = 0.02 * abs(tried) if block.unit_free and block is not likelihood.blocks[0] else 0.0
+                cost = (
+                    0.02 * abs(tried)
+                    if block.unit_free and block is not likelihood.blocks[0]
+                    else 0.0
+                )
                 eta[j] = tried[(sample.scores(points) - cost).argmax()]
     return eta
 
@@ -103,7 +121,9 @@ def _valid_guesses(values: Floats, count: int) -> Floats:
     side = int(np.sqrt(2 * count + 2.25) - 1.5)
     diagonal = np.isin(np.arange(count), [side + j * (j + 3) // 2 for j in range(side)])
     masks = np.r_[masks, [diagonal]]
-    return np.r_[(values[:, None, None] * masks).reshape(-1, count), rng.choice(values, (200, count))]
+    return np.r_[
+        (values[:, None, None] * masks).reshape(-1, count), rng.choice(values, (200, count))
+    ]
 
 
 def _given_start(likelihood: Likelihood, observations: Observations) -> Floats:
@@ -123,7 +143,10 @@ def _given_start(likelihood: Likelihood, observations: Observations) -> Floats:
         parameter = likelihood.function([likelihood.values[list(family.by_name).index(name)]])
 
         def gap(t: Floats, j: int = j, name: str = name, parameter=parameter) -> Floats:  # type: ignore[no-untyped-def]
-            return parameter(*(t if k == j else 1.0 for k in range(eta.size)), *known)[0] - values[name]
+            return (
+                parameter(*(t if k == j else 1.0 for k in range(eta.size)), *known)[0]
+                - values[name]
+            )
 
         root = elementwise.find_root(gap, elementwise.bracket_root(gap, 0.25, 0.75).bracket)
         if not root.success:

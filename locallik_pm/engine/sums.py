@@ -130,7 +130,9 @@ def greatest_loss(model: Model, work: Work, rows: int) -> float:
         out = evaluate_rows(model, work, work.here.coef, first, size)
         change[:size] = 0.0
         for c in range(work.step.size):
-            multiply(work.slots[out + 1 + model.basis.owner[c]], work.design[c, first:], shift, size)
+            multiply(
+                work.slots[out + 1 + model.basis.owner[c]], work.design[c, first:], shift, size
+            )
             add_multiple(work.step[c], shift, change, size)
         for i in range(size):
             worst = max(worst, -change[i])

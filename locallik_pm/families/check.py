@@ -36,8 +36,14 @@ def check_family(family: Family | str, known: Mapping[str, float] | None = None)
     if isinstance(family, str):
         name = choose(family, catalogue.NAMES, "family")
         family = catalogue.built_in(name, {"categorical": 3, "multivariate_normal": 2}.get(name))
-    given = {p.name: p.default or (7.0 if p.values.discrete else p.values.inner_point) for p in family.parameters if not p.link}
-    given |= {choose(name, given, "parameter in known"): value for name, value in (known or {}).items()}
+    given = {
+        p.name: p.default or (7.0 if p.values.discrete else p.values.inner_point)
+        for p in family.parameters
+        if not p.link
+    }
+    given |= {
+        choose(name, given, "parameter in known"): value for name, value in (known or {}).items()
+    }
     links = tuple(parameter.link for parameter in family.parameters if parameter.link)
     likelihood = likelihood_for(family, links, tuple(given), ())
     values = list(given.values())
@@ -53,7 +59,9 @@ def check_family(family: Family | str, known: Mapping[str, float] | None = None)
             found = _examine(likelihood, eta, values, ys, log_weight)
             problems = {kind: f"{text} (at {place})" for kind, text in found.items()} | problems
     if problems:
-        raise ValueError("\n- ".join([f"The {family.name} family failed its checks:", *problems.values()]))
+        raise ValueError(
+            "\n- ".join([f"The {family.name} family failed its checks:", *problems.values()])
+        )
 
 
 def _rule(family: Family, known: Mapping[str, float]) -> tuple[Sequence[Floats], Floats]:
@@ -67,7 +75,9 @@ def _rule(family: Family, known: Mapping[str, float]) -> tuple[Sequence[Floats],
     width = family.width or 1
     steps = round(160_000 ** (1 / width)) if width > 1 else 40_000
     whole_line = (support.lower, support.upper) == (-np.inf, np.inf)
-    edges = np.sinh(np.linspace(-1, 1, 2 * steps + 1) * (5.0 if width > 1 else 22.0 if whole_line else 5.2))
+    edges = np.sinh(
+        np.linspace(-1, 1, 2 * steps + 1) * (5.0 if width > 1 else 22.0 if whole_line else 5.2)
+    )
     edges = support.from_line(edges)
     y, weight = edges[1::2], np.diff(edges[::2])
     inside = (weight > 0) & (y > support.lower) & (y < support.upper)
@@ -77,49 +87,94 @@ def _rule(family: Family, known: Mapping[str, float]) -> tuple[Sequence[Floats],
 
 def _valid_points(likelihood: Likelihood, known: list[float]) -> Floats:
     count = len(likelihood.eta)
-    tries = np.random.default_rng(0).uniform(-1, 1, (300, count)) * np.geomspace(0.5, 10, 300)[:, None]
+    tries = (
+        np.random.default_rng(0).uniform(-1, 1, (300, count)) * np.geomspace(0.5, 10, 300)[:, None]
+    )
     tries[:100] = abs(tries[:100])  # Larger shapes have lighter tails, which a fixed rule can hold.
     y = [likelihood.family.support.inner_point] * (likelihood.family.width or 1)
     valid = likelihood.valid(tries.T, known)
     finite = valid & np.isfinite(likelihood.log_likelihood(*tries.T, *y, *known)[0])
     if not valid.any():
-        raise ValueError(f"The {likelihood.family.name} family has no valid parameters near 0; check valid")
+        raise ValueError(
+            f"The {likelihood.family.name} family has no valid parameters near 0; check valid"
+        )
     # Where the family says what is valid, take it at its word.
-    return tries[valid if likelihood.conditions and likelihood.family.natural or not finite.any() else finite][:POINTS]
+    return tries[
+        valid if (likelihood.conditions and likelihood.family.natural) or not finite.any() else finite
+    ][:POINTS]
 
 
-def _examine(likelihood: Likelihood, eta: Floats, known: list[float], ys: Sequence[Floats], log_weight: Floats) -> dict[str, str]:
+def _examine(
+    likelihood: Likelihood,
+    eta: Floats,
+    known: list[float],
+    ys: Sequence[Floats],
+    log_weight: Floats,
+) -> dict[str, str]:
     family, count = likelihood.family, eta.size
-    suspects = "log_partition, log_base and support" if family.natural else "the log density and the support"
+    suspects = (
+        "log_partition, log_base and support"
+        if family.natural
+        else "the log density and the support"
+    )
     density = likelihood.log_likelihood(*eta, *ys, *known)[0]
     moderate = np.all([(abs(y) < 30) & ((abs(y) > 1e-3) | (y == 0)) for y in ys], axis=0)
     if (bad := moderate & ~(density < np.inf)).any() or not np.isfinite(density).any():
         where = ys[0][bad.argmax()]
-        return {"support": f"the log density is not finite at y = {where:.4g}, inside the support of {family.support}; check valid, {suspects}"}
+        return {
+            "support": f"the log density is not finite at y = {where:.4g}, inside the support of {family.support}; check valid, {suspects}"
+        }
     mass = np.nan_to_num(np.exp(density + log_weight))
     problems = {}
     if not abs(mass.sum() - 1) < TOLERANCE * (100 if family.width else 1):
-        problems["mass"] = f"it is not normalised: its mass over the support is {mass.sum():.6g}, not 1; check {suspects}"
-    ys, mass = [y[mass > 1e-16 * mass.max()] for y in ys], mass[mass > 1e-16 * mass.max()] / mass.sum()
+        problems["mass"] = (
+            f"it is not normalised: its mass over the support is {mass.sum():.6g}, not 1; check {suspects}"
+        )
+    ys, mass = (
+        [y[mass > 1e-16 * mass.max()] for y in ys],
+        mass[mass > 1e-16 * mass.max()] / mass.sum(),
+    )
 
     def outputs(at: Floats, which: Any = slice(None)) -> Floats:
-        return likelihood.rows.function(*at, *likelihood.rows.prepare(*(y[which] for y in ys), *known))
+        return likelihood.rows.function(
+            *at, *likelihood.rows.prepare(*(y[which] for y in ys), *known)
+        )
 
     score = outputs(eta)[1 : 1 + count].reshape(count, -1)
     if not (abs(score @ mass) <= 100 * TOLERANCE * np.sqrt(score**2 @ mass)).all():
-        law = "E[T] differs from the gradient of the log-partition function" if family.natural else "the score does not have mean 0"
-        problems["mean"] = f"{law}, by {np.round(score @ mass, 5).tolist()} on the link scale; check {suspects}"
+        law = (
+            "E[T] differs from the gradient of the log-partition function"
+            if family.natural
+            else "the score does not have mean 0"
+        )
+        problems["mean"] = (
+            f"{law}, by {np.round(score @ mass, 5).tolist()} on the link scale; check {suspects}"
+        )
 
     some = np.searchsorted(mass.cumsum(), [0.1, 0.4, 0.6, 0.9])
-    here, ahead, behind = outputs(eta, some), *(np.array([outputs(eta + h * e, some) for e in np.eye(count)]) for h in (1e-4, -1e-4))
+    here, ahead, behind = (
+        outputs(eta, some),
+        *(np.array([outputs(eta + h * e, some) for e in np.eye(count)]) for h in (1e-4, -1e-4)),
+    )
     numeric = (ahead - behind) / 2e-4
-    expected = np.array([*numeric[:, 0], *(numeric[a, 1 + b] for a in range(count) for b in range(a + 1))])
+    expected = np.array(
+        [*numeric[:, 0], *(numeric[a, 1 + b] for a in range(count) for b in range(a + 1))]
+    )
     if not np.allclose(here[1:], expected, rtol=1e-3, atol=1e-4):
-        problems["slope"] = "its derivatives differ from finite differences; the log density must be smooth in its parameters"
+        problems["slope"] = (
+            "its derivatives differ from finite differences; the log density must be smooth in its parameters"
+        )
     return problems | _declared_parts(likelihood, eta, known, ys, mass, some)
 
 
-def _declared_parts(likelihood: Likelihood, eta: Floats, known: list[float], ys: Sequence[Floats], mass: Floats, some: Any) -> dict[str, str]:
+def _declared_parts(
+    likelihood: Likelihood,
+    eta: Floats,
+    known: list[float],
+    ys: Sequence[Floats],
+    mass: Floats,
+    some: Any,
+) -> dict[str, str]:
     family, values, problems = likelihood.family, likelihood.values, {}
     if family.tails:
         tails = likelihood.function(functions.tails(family, likelihood.y, values), likelihood.y)
@@ -129,17 +184,27 @@ def _declared_parts(likelihood: Likelihood, eta: Floats, known: list[float], ys:
     if family.moments and not family.parameters[0].period:
         mean, variance = np.split(likelihood.function(family.moments(*values))(*eta, *known), 2)
         numeric = np.array(ys) @ mass, (np.array(ys) - mean[:, None]) ** 2 @ mass
-        if np.isfinite(variance).all() and not np.allclose([mean, variance], numeric, rtol=1e-2, atol=1e-3):
+        if np.isfinite(variance).all() and not np.allclose(
+            [mean, variance], numeric, rtol=1e-2, atol=1e-3
+        ):
             problems["moments"] = "its mean or variance differs from that of its density"
     for form in family.natural:
         # With η·T taken away, what is left must change with η by the same amount for every y.
         statistics = [statistic(likelihood.y) for statistic in form.statistics.values()]
         natural = form.forward(*values)
-        back = form.back(*natural, *(values[list(family.by_name).index(name)] for name in form.known))
-        rest = family.logp(likelihood.y, *back) - sum(a * b for a, b in zip(natural, statistics, strict=True))
+        back = form.back(
+            *natural, *(values[list(family.by_name).index(name)] for name in form.known)
+        )
+        rest = family.logp(likelihood.y, *back) - sum(
+            a * b for a, b in zip(natural, statistics, strict=True)
+        )
         gap = family.logp(likelihood.y, *back) - family.logp(likelihood.y, *values)
         function = likelihood.function([rest, gap], *functions.flat([likelihood.y]))
-        moved = eta * [1.0 if block.name in form.known else 0.99 for block in likelihood.blocks for _ in block.predictors]
+        moved = eta * [
+            1.0 if block.name in form.known else 0.99
+            for block in likelihood.blocks
+            for _ in block.predictors
+        ]
         here, there = (function(*at, *known, *(y[some] for y in ys)) for at in (eta, moved))
         if np.ptp(here[0] - there[0]) > 1e-7 or abs(here[1]).max() > 1e-7:
             problems["natural"] = "its statistics and natural parameters do not give its density"

@@ -83,7 +83,9 @@ gamma = Family(
     (Parameter("mu", LOG), Parameter("alpha", LOG, SHAPE)),
     logp=_gamma_logp,
     support=POSITIVE,
-    tails=lambda y, mu, alpha: [log_incomplete_gamma(alpha, alpha * y / mu, up) for up in (0.0, 1.0)],
+    tails=lambda y, mu, alpha: [
+        log_incomplete_gamma(alpha, alpha * y / mu, up) for up in (0.0, 1.0)
+    ],
     ppf=lambda q, mu, alpha: pt.gammaincinv(alpha, q) * mu / alpha,
     moments=lambda mu, alpha: (mu, mu**2 / alpha),
     pymc=lambda pm, mu, alpha: pm.Gamma.dist(alpha, alpha / mu),

@@ -17,7 +17,6 @@ from locallik_pm.graphs.ops import Tensor
 from locallik_pm.graphs.scalarize import scalarize
 
 
-
 class ExponentialFamily(Family):
     """The family with density exp(η·T(y) - A(η)) h(y).
 
@@ -61,7 +60,9 @@ class ExponentialFamily(Family):
         init: Any = None,
     ) -> None:
         if not isinstance(support, Interval | Integers) or isinstance(support.upper, str):
-            raise TypeError(f"support must be ll.Interval(a, b) or ll.Integers(a, b), not {support!r}")
+            raise TypeError(
+                f"support must be ll.Interval(a, b) or ll.Integers(a, b), not {support!r}"
+            )
         sample = statistics(pt.dscalar())
         if not isinstance(sample, list | tuple) or not sample:
             raise TypeError("statistics must return a list of tensors, such as [y, y**2]")
@@ -75,7 +76,10 @@ class ExponentialFamily(Family):
 
         def logp(y: Tensor, *eta: Tensor) -> Tensor:
             if log_partition is None:
-                return unnormalised(y, *eta) - log_integral(unnormalised, count, 0, ends, support.discrete)(*ends, *eta)[0]
+                return (
+                    unnormalised(y, *eta)
+                    - log_integral(unnormalised, count, 0, ends, support.discrete)(*ends, *eta)[0]
+                )
             return unnormalised(y, *eta) - log_partition(pt.stack(eta))
 
         def is_valid(*eta: Tensor) -> Tensor:

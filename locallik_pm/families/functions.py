@@ -8,6 +8,7 @@ import numpy as np
 import pytensor.tensor as pt
 
 from locallik_pm.families.family import Family
+from locallik_pm.graphs.algebra import split_terms
 from locallik_pm.graphs.integral import log_integral
 from locallik_pm.graphs.ops import Tensor
 from locallik_pm.graphs.scalarize import scalarize
@@ -51,11 +52,15 @@ def tails(family: Family, y: Tensor, values: Sequence[Any]) -> tuple[Tensor, Ten
     )
 
 
-def log_mass(family: Family, low: Tensor | None, high: Tensor | None, values: Sequence[Any]) -> Tensor:
+def log_mass(
+    family: Family, low: Tensor | None, high: Tensor | None, values: Sequence[Any]
+) -> Tensor:
     """Return log P(low < Y <= high), where None is an open side."""
     if low is None or high is None:
         return tails(family, high, values)[0] if low is None else tails(family, low, values)[1]
-    (below_low, above_low), (below_high, above_high) = (tails(family, v, values) for v in (low, high))
+    (below_low, above_low), (below_high, above_high) = (
+        tails(family, v, values) for v in (low, high)
+    )
     # Subtract within the nearer tail, which holds the digits.
     left = below_low < above_high
     whole = pt.switch(left, below_high, above_low)
@@ -63,16 +68,21 @@ def log_mass(family: Family, low: Tensor | None, high: Tensor | None, values: Se
     return whole + pt.log1mexp(pt.switch(share < -200.0, -200.0, share))
 
 
-def moments(family: Family, values: Sequence[Any]) -> Sequence[Any]:
-    """Return the mean and the variance: NaN and infinity where their integrals diverge."""
+def moments(family: Family, values: Sequence[Any], rough: bool = False) -> Sequence[Any]:
+    """Return the mean and the variance: NaN and infinity where their integrals diverge.
+
+    `rough` ones take one integral, and do not notice divergence.
+    """
     if family.moments:
         return family.moments(*values)
     ends = family.support.ends(_named(family, values))
     sizes, arguments = _sizes(values), _reordered(family, values)
-    mean = _integral(family, sizes, "mean")(*ends, 0.0, *arguments)[1]
+    mass, mean, variance = _integral(family, sizes, "mean")(*ends, 0.0, *arguments)
+    if rough:
+        return mean, variance
     spread = _integral(family, sizes, "spread")
     mean = pt.switch(pt.isnan(spread(*ends, mean, 1.0, *arguments)[0]), np.nan, mean)
-    variance = pt.exp(spread(*ends, mean, 2.0, *arguments)[0])
+    variance = pt.exp(spread(*ends, mean, 2.0, *arguments)[0] - mass)
     return mean, pt.switch(pt.isnan(variance) & ~pt.isnan(mean), np.inf, variance)
 
 
@@ -96,7 +106,8 @@ def _integral(family: Family, sizes: tuple[int | None, ...], kind: str) -> Any:
         values = {
             j: [next(rest) for _ in range(sizes[j] or 0)] or next(rest) for j in _order(family)
         }
-        return family.logp(y, *(values[j] for j in sorted(values)))
+        # Every use is a ratio of integrals, so a normaliser, which may be costly, can go.
+        return split_terms(scalarize(family.logp(y, *(values[j] for j in sorted(values)))), [y])[0]
 
     count = sum(size or 1 for size in sizes)
     known = sum(parameter.link is None for parameter in family.parameters)

@@ -81,7 +81,11 @@ class Likelihood:
         for position, parameter in enumerate(free):
             stop = start + (parameter.size or 1)
             block = Block(
-                parameter.name, range(start, stop), bool(parameter.size), parameter.degree, "natural"
+                parameter.name,
+                range(start, stop),
+                bool(parameter.size),
+                parameter.degree,
+                "natural",
             )
             if self.links:
                 link = self.links[position]
@@ -138,6 +142,8 @@ class Likelihood:
         for position, block in enumerate(self.blocks):
             domain, value = family.by_name[block.name].values, values[block.name]
             onto = self.links[position].onto if self.links else REALS
+            if block.vector and family.width and self.links is None:
+                tests += [abs(entry) < np.inf for entry in value]
             same = self.links is None and self._is_default_inverse(block)
             if not same and (onto.lower < domain.lower or onto.upper > domain.ends({})[1]):
                 tests.append(domain.contains(value, {}))

@@ -46,7 +46,9 @@ CLOGLOG = Link(
 INVERSE = Link("inverse", pt.reciprocal)
 SQRT = Link("sqrt", lambda eta: eta * pt.abs(eta))
 SOFTPLUS = Link("softplus", pt.softplus, POSITIVE)
-LINKS = {link.name: link for link in (IDENTITY, LOG, LOGIT, PROBIT, CLOGLOG, INVERSE, SQRT, SOFTPLUS)}
+LINKS = {
+    link.name: link for link in (IDENTITY, LOG, LOGIT, PROBIT, CLOGLOG, INVERSE, SQRT, SOFTPLUS)
+}
 
 
 def as_link(given: Any) -> Link:

@@ -38,7 +38,9 @@ def _eigenbasis() -> tuple[Floats, Floats]:
     changes = np.diff(np.eye(len(raw))[1:], axis=0)
     whiten = np.linalg.inv(np.linalg.cholesky(np.cov(raw)))
     roughness, rotation = np.linalg.eigh(whiten @ changes.T @ changes @ whiten.T)
-    rotation[:, :2] = np.linalg.qr(np.linalg.solve(whiten.T, np.c_[np.eye(len(raw))[0], np.ones(len(raw))]))[0]
+    rotation[:, :2] = np.linalg.qr(
+        np.linalg.solve(whiten.T, np.c_[np.eye(len(raw))[0], np.ones(len(raw))])
+    )[0]
     mixing = rotation.T @ whiten
     mixing *= np.sign((mixing @ raw)[:, -1] - (mixing @ raw).mean(axis=1))[:, None]
     return mixing.round(9), np.maximum(roughness / roughness[2], 0.0)
@@ -90,7 +92,13 @@ def _frame(y: Floats) -> dict[str, float]:
 log_spline = Family(
     "log_spline",
     (
-        Parameter("theta", Link("identity", IDENTITY.inverse, unit_free=True), 1, size=len(MIXING), dims=("spline",)),
+        Parameter(
+            "theta",
+            Link("identity", IDENTITY.inverse, unit_free=True),
+            0,
+            size=len(MIXING),
+            dims=("spline",),
+        ),
         Parameter("centre", None),
         Parameter("width", None, domain=POSITIVE),
         Parameter("middle", None),

@@ -40,7 +40,9 @@ class Interval:
             return "values of at least 0" if self.closed else "positive values"
         if (self.lower, self.upper) == (-np.inf, np.inf):
             return "finite values"
-        return f"values {'' if self.closed else 'strictly '}between {self.lower:g} and {self.upper:g}"
+        return (
+            f"values {'' if self.closed else 'strictly '}between {self.lower:g} and {self.upper:g}"
+        )
 
     def ends(self, parameters: Mapping[str, Any]) -> tuple[Any, Any]:
         """Return the least and greatest value."""

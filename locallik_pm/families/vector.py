@@ -28,7 +28,11 @@ def categorical(size: int) -> Family:
     indicators = {f"y={k}": lambda y, k=k: 1.0 * pt.eq(y, k) for k in range(1, size)}
     return Family(
         "categorical",
-        (Parameter("p", link, size=size - 1, dims=("category",), report=lambda p: [*map(pt.exp, p)]),),
+        (
+            Parameter(
+                "p", link, size=size - 1, dims=("category",), report=lambda p: [*map(pt.exp, p)]
+            ),
+        ),
         logp=lambda y, log_p: sum(pt.switch(pt.eq(y, k), log_p[k], 0.0) for k in range(size)),
         support=Integers(0, size - 1),
         pymc=lambda pm, p: pm.Categorical.dist(p),

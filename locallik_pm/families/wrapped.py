@@ -17,7 +17,11 @@ from locallik_pm.graphs.scalarize import scalarize
 
 
 def wrap_distribution(
-    distribution: Any, links: Mapping[str, Any], name: str | None, support: Support | None, init: Any
+    distribution: Any,
+    links: Mapping[str, Any],
+    name: str | None,
+    support: Support | None,
+    init: Any,
 ) -> Family:
     """Do the work of `Family.from_pymc`."""
     if not isinstance(links, Mapping) or all(link is None for link in links.values()):
@@ -46,9 +50,13 @@ def wrap_distribution(
     try:
         sample = variable(*scalars(len(names)))
     except TypeError as error:
-        raise ValueError(f"links names {names}, which the distribution does not take: {error}") from error
+        raise ValueError(
+            f"links names {names}, which the distribution does not take: {error}"
+        ) from error
     if sample.ndim:
-        raise ValueError("distribution must be of a single number; for vectors use multivariate_normal")
+        raise ValueError(
+            "distribution must be of a single number; for vectors use multivariate_normal"
+        )
     discrete = np.dtype(sample.dtype).kind != "f"
 
     def whole_logp(y: Tensor, *values: Tensor) -> Tensor:
@@ -80,7 +88,8 @@ def _find_support(
     """Find where the density is positive for some values of the parameters."""
     y, *free = scalars(1 + len(parameters))
     values = [
-        p.link.inverse(eta) if p.link else pt.exp(eta) for p, eta in zip(parameters, free, strict=True)
+        p.link.inverse(eta) if p.link else pt.exp(eta)
+        for p, eta in zip(parameters, free, strict=True)
     ]
     [graph] = simplify([scalarize(logp(y, *values))])
     density = ArrayFunction([y, *free], [graph])
@@ -92,4 +101,6 @@ def _find_support(
     if not discrete:
         return Interval(*find_interval(possible, constants(graph)))
     found = np.flatnonzero(possible(np.arange(-8.0, 9.0))) - 8.0
-    return Integers(-np.inf if found[0] == -8 else found[0], np.inf if found[-1] == 8 else found[-1])
+    return Integers(
+        -np.inf if found[0] == -8 else found[0], np.inf if found[-1] == 8 else found[-1]
+    )

@@ -51,7 +51,9 @@ def split_terms(value: Tensor, variables: Sequence[Tensor]) -> tuple[Tensor, Ten
     if not depends(value, variables):
         return zero, value
     if value.owner and isinstance(value.owner.op.scalar_op, ps.Add | ps.Sub):
-        varying, constant = zip(*(split_terms(t, variables) for t in value.owner.inputs), strict=True)
+        varying, constant = zip(
+            *(split_terms(t, variables) for t in value.owner.inputs), strict=True
+        )
         return value.owner.op(*varying), value.owner.op(*constant)
     return value, zero
 
@@ -75,12 +77,16 @@ def constants(value: Tensor) -> list[float]:
     return [float(leaf.data) for leaf in ancestors([value]) if isinstance(leaf, Constant)]
 
 
-def substitute(outputs: Sequence[Tensor], old: Sequence[Tensor], new: Sequence[Tensor]) -> list[Tensor]:
+def substitute(
+    outputs: Sequence[Tensor], old: Sequence[Tensor], new: Sequence[Tensor]
+) -> list[Tensor]:
     """Return graphs of scalars with some inputs replaced by other scalars."""
     return graph_replace(flatten(outputs), dict(zip(old, new, strict=True)), strict=False)
 
 
-def on_tensors(outputs: Sequence[Tensor], old: Sequence[Tensor], new: Sequence[Any]) -> list[Tensor]:
+def on_tensors(
+    outputs: Sequence[Tensor], old: Sequence[Tensor], new: Sequence[Any]
+) -> list[Tensor]:
     """Return graphs of scalars applied to tensors that broadcast, ready for PyMC to compile."""
     teach_pytensor()
     tensors = [pt.as_tensor(value).astype("float64") for value in new]

@@ -57,7 +57,9 @@ def scalar_function(op: NumbaOp) -> tuple[Any, str]:
     """Return the operation as a Numba function of scalars, and its cache key."""
     names = [f"x{i}" for i in range(op.nin)]
     result = ", ".join(f"out[{i}]" for i in range(op.nout)) if op.nout > 1 else "out"
-    source = f"def generated({', '.join(names)}):\n    out = {op.source(names)}\n    return {result}"
+    source = (
+        f"def generated({', '.join(names)}):\n    out = {op.source(names)}\n    return {result}"
+    )
     return compile_source(source), fingerprint(source)
 
 

@@ -97,6 +97,7 @@ def _write(inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> tuple[str, di
     """Return the loop's source, and any functions that it borrows from PyTensor."""
     names: dict[Tensor, str] = {}
     steps: dict[str, str] = {}
+    costly: dict[str, str] = {}
     borrowed: dict[str, Any] = {}
 
     def compute(expression: str) -> str:
@@ -109,17 +110,28 @@ def _write(inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> tuple[str, di
         return names[variable]
 
     for slot, variable in enumerate(inputs):
-        names[variable] = compute(f"work[{slot * STRIDE} + i]" + " != 0.0" * (variable.dtype == "bool"))
+        names[variable] = compute(
+            f"work[{slot * STRIDE} + i]" + " != 0.0" * (variable.dtype == "bool")
+        )
     for node in toposort(outputs, blockers=inputs):
         expression = _expression(node, [name(variable) for variable in node.inputs], borrowed)
         result = compute(expression)
+        if len(node.outputs) > 1:
+            costly[result] = ", ".join(map(name, node.inputs))
         for position, variable in enumerate(node.outputs):
             names[variable] = compute(f"{result}[{position}]") if len(node.outputs) > 1 else result
-    lines = [f"{value} = {expression}" for expression, value in steps.items()]
+    before, lines = [], []
+    for expression, value in steps.items():
+        if arguments := costly.get(value):  # An integral: a row like the last one reuses it.
+            before += [f"{value}, {value}_at = np.empty(0), np.empty(0)"]
+            lines += [f"at = np.array(({arguments}))", f"if not np.array_equal(at, {value}_at):"]
+            lines += [f"    {value}, {value}_at = {expression}, at"]
+        else:
+            lines += [f"{value} = {expression}"]
     for slot, variable in enumerate(outputs, len(inputs)):
         lines.append(f"work[{slot * STRIDE} + i] = {name(variable)}")
-    body = "".join(f"\n        {line}" for line in lines)
-    return f"def generated(size, work):\n    for i in range(size):{body}\n", borrowed
+    body = [*before, "for i in range(size):", *(f"    {line}" for line in lines)]
+    return "\n    ".join(["def generated(size, work):", *body]), borrowed
 
 
 def _expression(node: Any, arguments: list[str], borrowed: dict[str, Any]) -> str:

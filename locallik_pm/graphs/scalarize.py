@@ -34,8 +34,7 @@ REPLACEMENTS = {
     ps.GammaIncC: lambda a, x: pt.exp(ops.log_incomplete_gamma(a, x, 1.0)),
     ps.BetaInc: lambda a, b, x: pt.exp(ops.log_incomplete_beta(a, b, x / (1.0 - x))),
     ps.I0: lambda x: pt.exp(ops.log_i0e(pt.abs(x)) + pt.abs(x)),
-    ps.Erfcx: lambda x: pt.exp(0.5 * math.log(2 / math.pi))
-    / ops.inverse_mills(-math.sqrt(2) * x),
+    ps.Erfcx: lambda x: pt.exp(0.5 * math.log(2 / math.pi)) / ops.inverse_mills(-math.sqrt(2) * x),
 }
 
 

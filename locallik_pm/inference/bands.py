@@ -70,7 +70,10 @@ def _greatest(at: Quantity, best: Floats, rise: Floats, radius: float, step: flo
         if not np.nanmax(abs(move), initial=0) > 0.01:
             break
         # Newton's method along the move, on the log scale, where a density is nearly quadratic.
-        here, near, further = (np.log(v) if (start > 0).any() and not (start < 0).any() else v for v in (best, at(point + 0.01 * move), at(point + 0.02 * move)))
+        here, near, further = (
+            np.log(v) if (start > 0).any() and not (start < 0).any() else v
+            for v in (best, at(point + 0.01 * move), at(point + 0.02 * move))
+        )
         bend = here + further - 2 * near
         share = np.where(bend < 0, np.clip(0.01 * (1 - (further - here) / (2 * bend)), 0, 1), 1.0)
         taken = np.zeros_like(best)

@@ -36,7 +36,9 @@ class Spread(NamedTuple):
         return self.variance + self.bias[:, :, None] * self.bias[:, None, :]
 
 
-def spread_of(estimate: Estimate, chosen: Ints, method: str = "default", joint: bool = False) -> Spread:
+def spread_of(
+    estimate: Estimate, chosen: Ints, method: str = "default", joint: bool = False
+) -> Spread:
     """Return the uncertainty of the chosen coefficients, with a sketch if it must be `joint`."""
     problem = estimate.problem
     buckets = _buckets(problem.geometry.size) if joint else np.empty(0, np.int64)
@@ -44,7 +46,9 @@ def spread_of(estimate: Estimate, chosen: Ints, method: str = "default", joint: 
     def compute(points: Floats) -> Spread:
         fitted = estimate if points is estimate.points else solve(problem, points)
         kind = "model" if method.startswith("model") else "robust"
-        solved = solve(problem, points, Job(STAY, fitted.coef, chosen=chosen, covariance=kind, buckets=buckets))
+        solved = solve(
+            problem, points, Job(STAY, fitted.coef, chosen=chosen, covariance=kind, buckets=buckets)
+        )
         status = np.where(fitted.status == OK, solved.status, fitted.status)
         bias = np.zeros((len(points), chosen.size))
         if method in ("default", "model+bias"):
@@ -75,10 +79,17 @@ def _bias(problem: Problem, points: Floats, coef: Floats, pending: Ints) -> Floa
             for j, degree in enumerate(problem.degrees)
         )
         higher = replace(problem, degrees=degrees)
-        if not pending.size or degrees in tried or count_coefficients(*higher.basis_shape) > MAX_COEFFICIENTS:
+        if (
+            not pending.size
+            or degrees in tried
+            or count_coefficients(*higher.basis_shape) > MAX_COEFFICIENTS
+        ):
             continue
         tried.add(degrees)
-        places, start = locate(problem.basis, higher.basis), np.zeros((pending.size, higher.basis.owner.size))
+        places, start = (
+            locate(problem.basis, higher.basis),
+            np.zeros((pending.size, higher.basis.owner.size)),
+        )
         start[:, places] = coef[pending]
         stepped = solve(higher, points[pending], Job(STEP, start))
         done = stepped.status == OK

@@ -23,9 +23,16 @@ class Gaussian:
     spread: Spread
 
     @staticmethod
-    def around(estimate: Estimate, chosen: Ints, method: str = "default", joint: bool = False) -> "Gaussian":
+    def around(
+        estimate: Estimate, chosen: Ints, method: str = "default", joint: bool = False
+    ) -> "Gaussian":
         """Approximate around a fit. Only a `joint` approximation can draw."""
-        return Gaussian(estimate.problem, chosen, estimate.theta(chosen), spread_of(estimate, chosen, method, joint))
+        return Gaussian(
+            estimate.problem,
+            chosen,
+            estimate.theta(chosen),
+            spread_of(estimate, chosen, method, joint),
+        )
 
     def _with_shared(self, local: Floats) -> Floats:
         count, size = self.chosen.size, self.centre.shape[1]
@@ -56,24 +63,34 @@ class Gaussian:
         loadings = root @ whiten @ sketch
         noise = rng.standard_normal((loadings.shape[2], count))
         moved = np.empty((len(loadings), count, self.centre.shape[1]))
-        moved[..., :local] = (loadings.reshape(-1, len(noise)) @ noise).reshape(-1, local, count).swapaxes(1, 2)
+        moved[..., :local] = (
+            (loadings.reshape(-1, len(noise)) @ noise).reshape(-1, local, count).swapaxes(1, 2)
+        )
         if shared := self.problem.shared:
-            moved[..., local:] = rng.standard_normal((count, shared.values.size)) @ square_root(shared.covariance).T
+            moved[..., local:] = (
+                rng.standard_normal((count, shared.values.size)) @ square_root(shared.covariance).T
+            )
         return moved
 
-    def draw(self, count: int, rng: np.random.Generator, valid: Callable[[Floats], Mask] | None) -> Floats:
+    def draw(
+        self, count: int, rng: np.random.Generator, valid: Callable[[Floats], Mask] | None
+    ) -> Floats:
         """Draw valid values of θ, shaped (target, draw, entry)."""
         # Few halvings leave a draw that was shortened well inside the valid set.
         return self.displaced(self.deviations(count, rng), valid, 4)
 
-    def displaced(self, deviations: Floats, valid: Callable[[Floats], Mask] | None, halvings: int) -> Floats:
+    def displaced(
+        self, deviations: Floats, valid: Callable[[Floats], Mask] | None, halvings: int
+    ) -> Floats:
         """Add deviations, shaped (target, ..., entry), shortened where they would be invalid."""
         centre = np.expand_dims(self.centre, tuple(range(1, deviations.ndim - 1)))
         theta = centre + deviations
         if self.problem.prior:
             shapes = self.problem.prior.shapes
             owners = self.problem.owners(self.chosen)
-            theta = np.clip(theta, [shapes[j].lower for j in owners], [shapes[j].upper for j in owners])
+            theta = np.clip(
+                theta, [shapes[j].lower for j in owners], [shapes[j].upper for j in owners]
+            )
         if valid is None or (inside := valid(theta) | np.isnan(theta).any(axis=-1)).all():
             return theta
         good, bad = np.where(inside, 1.0, 0.0)[..., None], np.ones((*inside.shape, 1))

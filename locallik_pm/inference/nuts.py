@@ -17,23 +17,36 @@ from locallik_pm.term import Supplied
 
 
 def sample_nuts(
-    estimate: Estimate, gaussian: Gaussian, draws: int, chains: int, rng: np.random.Generator, keywords: dict[str, Any]
+    estimate: Estimate,
+    gaussian: Gaussian,
+    draws: int,
+    chains: int,
+    rng: np.random.Generator,
+    keywords: dict[str, Any],
 ) -> tuple[Floats, xr.Dataset]:
     """Return θ shaped (target, chain, draw, entry), and the sampler's statistics."""
     seed = int(rng.integers(2**62))
-    defaults = {"init": "adapt_diag", "progressbar": settings().progress, "compute_convergence_checks": False}
+    defaults = {
+        "init": "adapt_diag",
+        "progressbar": settings().progress,
+        "compute_convergence_checks": False,
+    }
     keywords = defaults | keywords | {"draws": draws}
     # PyMC spawns a stream for each chain, so a worker can pick up at any of them.
     groups = [(0, chains)] if settings().client is None else [(chain, 1) for chain in range(chains)]
     runs = on_workers(_run, (estimate, seed, keywords), groups, "Sampling")
     theta = np.moveaxis(np.concatenate([theta for theta, _ in runs]), 2, 0)
-    statistics = xr.concat([stats for _, stats in runs], "chain").assign_coords(chain=np.arange(chains))
+    statistics = xr.concat([stats for _, stats in runs], "chain").assign_coords(
+        chain=np.arange(chains)
+    )
     for chain in range(chains):
         _couple(theta[:, chain], gaussian, gaussian.deviations(draws, rng))
     return theta, statistics
 
 
-def _run(job: tuple[Estimate, int, dict[str, Any]], group: tuple[int, int]) -> tuple[Floats, xr.Dataset]:
+def _run(
+    job: tuple[Estimate, int, dict[str, Any]], group: tuple[int, int]
+) -> tuple[Floats, xr.Dataset]:
     (estimate, seed, keywords), (first, chains) = job, group
     with pm.Model(model=None):
         coef, _ = add_fitted_term("local", estimate, Supplied(), True)

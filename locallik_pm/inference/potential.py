@@ -16,7 +16,9 @@ from locallik_pm.problem import Problem
 from locallik_pm.term import Calibration, Supplied, add_local_term, add_shared_term
 
 
-def add_fitted_term(name: str, estimate: Estimate, supplied: Supplied, calibrate: bool) -> tuple[Tensor, Ints]:
+def add_fitted_term(
+    name: str, estimate: Estimate, supplied: Supplied, calibrate: bool
+) -> tuple[Tensor, Ints]:
     """Add the Potential around a fit. Return all targets' coefficients, and their statuses.
 
     A target that failed has no maximum to sample around, so its coefficients are NaN.
@@ -26,7 +28,9 @@ def add_fitted_term(name: str, estimate: Estimate, supplied: Supplied, calibrate
     adjusted = calibrate and not supplied.coef
     spread = spread_of(estimate, own, "default" if adjusted else "model")
     covariance = spread.covariance if adjusted else spread.inverse
-    status = np.where((spread.status == OK) & np.isnan(covariance).any(axis=(1, 2)), NOT_CONVERGED, spread.status)
+    status = np.where(
+        (spread.status == OK) & np.isnan(covariance).any(axis=(1, 2)), NOT_CONVERGED, spread.status
+    )
     good = np.flatnonzero(status == OK)
     coef = pt.full(estimate.coef.shape, np.nan, dtype="float64")
     if not good.size:
@@ -37,7 +41,9 @@ def add_fitted_term(name: str, estimate: Estimate, supplied: Supplied, calibrate
     return (fitted if good.size == status.size else coef[good].set(fitted)), status
 
 
-def add_common_term(name: str, problem: Problem, supplied: Supplied, calibrate: bool) -> dict[int, Any]:
+def add_common_term(
+    name: str, problem: Problem, supplied: Supplied, calibrate: bool
+) -> dict[int, Any]:
     """Add the Potential of whatever all targets share, and return the shared predictors."""
     if not (problem.shared or supplied.random) or (problem.shared and problem.shared.status != OK):
         return dict(problem.fixed)

@@ -180,7 +180,9 @@ def _raw(series: pd.Series) -> Any:
     return series.to_numpy() if plain else series.reset_index(drop=True)
 
 
-def _from_mapping(value: Mapping[Any, Any], argument: str) -> tuple[list[tuple[str | None, Any]], Any]:
+def _from_mapping(
+    value: Mapping[Any, Any], argument: str
+) -> tuple[list[tuple[str | None, Any]], Any]:
     parts = {str(key): split_columns(entry, f"{argument}[{key!r}]") for key, entry in value.items()}
     if any(len(columns) != 1 for columns, _ in parts.values()):
         raise ValueError(f"Each entry of {argument} must be a single column")
@@ -201,7 +203,9 @@ def _from_arrow(value: Any) -> list[tuple[str | None, Any]]:
         elif isinstance(series.dtype, nw.Enum):
             raw = pd.Series(pd.Categorical(series.to_list(), list(series.dtype.categories), True))
         else:
-            raw = pd.Series(series.to_list(), dtype="category" if series.dtype == nw.Categorical else None)
+            raw = pd.Series(
+                series.to_list(), dtype="category" if series.dtype == nw.Categorical else None
+            )
         columns.append((series.name or None, raw))
     return columns
 
@@ -213,10 +217,14 @@ def _from_array(value: Any, argument: str) -> list[Any]:
     try:
         array = np.asarray(value)
     except ValueError as error:
-        raise ValueError(f"{argument} has rows of unequal length; give a rectangular table") from error
+        raise ValueError(
+            f"{argument} has rows of unequal length; give a rectangular table"
+        ) from error
     if array.dtype.kind in "US":  # NumPy turns numbers beside text into text.
         array = np.asarray(value, object)
-    if array.ndim > 2 or (not array.ndim and array.dtype == object and not pd.api.types.is_scalar(value)):
+    if array.ndim > 2 or (
+        not array.ndim and array.dtype == object and not pd.api.types.is_scalar(value)
+    ):
         raise ValueError(
             f"{argument} must be a column or a table, shaped (rows,) or (rows, columns), "
             f"not a {type(value).__name__} of shape {array.shape}"
@@ -261,7 +269,9 @@ def read_like(value: Any, like: Sequence[Column], argument: str) -> tuple[list[C
     """Return new values of known columns, matched by name where both sides have names."""
     raw, index = split_columns(value, argument)
     wanted = [column.name for column in like]
-    if isinstance(value, pd.Series) and len(like) > 1 and set(wanted) <= set(index):  # A frame's row.
+    if (
+        isinstance(value, pd.Series) and len(like) > 1 and set(wanted) <= set(index)
+    ):  # A frame's row.
         return read_like(value.to_frame().T.infer_objects(), like, argument)[0], None
     if None not in wanted and raw and raw[0][0] is not None and (len(like) > 1 or len(raw) > 1):
         exact, folded = dict(raw), {str(name).casefold(): values for name, values in raw}
@@ -273,7 +283,11 @@ def read_like(value: Any, like: Sequence[Column], argument: str) -> tuple[list[C
     if len(raw) != len(like):
         raise ValueError(f"{argument} has {len(raw)} columns, but it needs {len(like)}")
     columns = [
-        Column(old.name, old.coding.encode(values, describe(argument, old.name, j, len(like))), old.coding)
+        Column(
+            old.name,
+            old.coding.encode(values, describe(argument, old.name, j, len(like))),
+            old.coding,
+        )
         for j, (old, (_, values)) in enumerate(zip(like, raw, strict=True))
     ]
     return columns, index

@@ -25,7 +25,9 @@ class Covariates:
     def names(self) -> list[str]:
         """Each column's name, made up where it has none."""
         several = len(self.columns) > 1
-        return [column.name or (f"x{j}" if several else "x") for j, column in enumerate(self.columns)]
+        return [
+            column.name or (f"x{j}" if several else "x") for j, column in enumerate(self.columns)
+        ]
 
     @cached_property
     def continuous(self) -> list[int]:
@@ -57,7 +59,9 @@ class Covariates:
         """Spread one value, a list or a dict by name over some columns; None where none is given."""
         names = [self.names[j] for j in positions]
         if isinstance(value, Mapping):
-            given = {choose(key, names, f"column in {argument}"): entry for key, entry in value.items()}
+            given = {
+                choose(key, names, f"column in {argument}"): entry for key, entry in value.items()
+            }
             return [given.get(name) for name in names]
         if np.ndim(value) == 0:
             return [value] * len(positions)
@@ -65,15 +69,21 @@ class Covariates:
         if len(entries) == len(self.columns):
             return [entries[j] for j in positions]
         if len(entries) != len(positions):
-            raise ValueError(f"{argument} has {len(entries)} entries; give one, or one for each of {names}")
+            raise ValueError(
+                f"{argument} has {len(entries)} entries; give one, or one for each of {names}"
+            )
         return entries
 
     def lengths(self, value: Any, argument: str, optional: bool = False) -> Floats:
         """Return a positive distance for each continuous column; 0 where an `optional` one is None."""
         if not self.continuous:
-            raise ValueError(f"{argument} needs a column of numbers or dates, but x has only categories")
+            raise ValueError(
+                f"{argument} needs a column of numbers or dates, but x has only categories"
+            )
         lengths = []
-        for j, entry in zip(self.continuous, self.per_column(value, argument, self.continuous), strict=True):
+        for j, entry in zip(
+            self.continuous, self.per_column(value, argument, self.continuous), strict=True
+        ):
             absent = optional and entry is None
             lengths.append(0.0 if absent else self.columns[j].coding.length(entry, argument))
             if not (absent or lengths[-1] > 0):
@@ -88,14 +98,28 @@ def read_geometry(
     columns, codes = covariates.arrays(covariates.columns)
     period = np.zeros(len(columns))
     if options["period"] is not None:
-        if np.ndim(options["period"]) == 0 and not isinstance(options["period"], Mapping) and len(columns) > 1:
-            raise ValueError("period must say which columns are periodic: give a dict, or a list with None for the others")
+        if (
+            np.ndim(options["period"]) == 0
+            and not isinstance(options["period"], Mapping)
+            and len(columns) > 1
+        ):
+            raise ValueError(
+                "period must say which columns are periodic: give a dict, or a list with None for the others"
+            )
         period = covariates.lengths(options["period"], "period", optional=True)
         period[np.isinf(period)] = 0.0
-    sphere = choose(options["distance"], ["euclidean", "great_circle"], "distance") == "great_circle"
+    sphere = (
+        choose(options["distance"], ["euclidean", "great_circle"], "distance") == "great_circle"
+    )
     if sphere:
-        if len(columns) != 2 or period.any() or covariates.continuous_names[0].lower().startswith("lat"):
-            raise ValueError('distance="great_circle" needs x to be longitude then latitude, in degrees, with no period')
+        if (
+            len(columns) != 2
+            or period.any()
+            or covariates.continuous_names[0].lower().startswith("lat")
+        ):
+            raise ValueError(
+                'distance="great_circle" needs x to be longitude then latitude, in degrees, with no period'
+            )
         check_latitude(columns[1], "x")
     ordered = np.array([covariates.columns[j].coding.ordered for j in covariates.categorical], bool)
     return Geometry.arrange(columns[:, used], codes[:, used], period, ordered, sphere, weight)
@@ -103,18 +127,37 @@ def read_geometry(
 
 def check_latitude(latitude: Floats, argument: str) -> None:
     """Raise unless the values can be latitudes."""
-    refuse_rows(abs(latitude) > 90, argument, "latitude{s} beyond ±90", "; give longitude first, in degrees")
+    refuse_rows(
+        abs(latitude) > 90, argument, "latitude{s} beyond ±90", "; give longitude first, in degrees"
+    )
 
 
-def read_smoothing(covariates: Covariates, geometry: Geometry, options: Mapping[str, Any], borrow: float) -> Smoothing:
+def read_smoothing(
+    covariates: Covariates, geometry: Geometry, options: Mapping[str, Any], borrow: float
+) -> Smoothing:
     """Return the smoothing that was asked for, with a span of 1 and this `borrow` where none was."""
     span, neighbors, bandwidth = (options[name] for name in ("span", "neighbors", "bandwidth"))
-    if len(given := [name for name in ("span", "neighbors", "bandwidth") if options[name] is not None]) > 1:
-        raise ValueError(f"Give only one of span, neighbors and bandwidth, not {' and '.join(given)}")
+    if (
+        len(
+            given := [
+                name for name in ("span", "neighbors", "bandwidth") if options[name] is not None
+            ]
+        )
+        > 1
+    ):
+        raise ValueError(
+            f"Give only one of span, neighbors and bandwidth, not {' and '.join(given)}"
+        )
     size = geometry.count
     if span is not None:
-        if isinstance(span, bool) or not isinstance(span, Real) or not (0 < float(span) <= 1 or span == np.inf):
-            raise ValueError(f"span must be a share of the rows, above 0 and at most 1, not {span!r}; for a count use neighbors")
+        if (
+            isinstance(span, bool)
+            or not isinstance(span, Real)
+            or not (0 < float(span) <= 1 or span == np.inf)
+        ):
+            raise ValueError(
+                f"span must be a share of the rows, above 0 and at most 1, not {span!r}; for a count use neighbors"
+            )
         if float(span) * size + 1e-9 < 1:
             raise ValueError(f"span={span} of {size} rows is less than one row; raise it")
     if neighbors is not None and whole_number(neighbors, "neighbors", 1) > size:
@@ -134,13 +177,17 @@ def read_smoothing(covariates: Covariates, geometry: Geometry, options: Mapping[
     )
 
 
-def _read_scale(covariates: Covariates, geometry: Geometry, options: Mapping[str, Any]) -> tuple[float, ...]:
+def _read_scale(
+    covariates: Covariates, geometry: Geometry, options: Mapping[str, Any]
+) -> tuple[float, ...]:
     scale, count = options["scale"], len(geometry.columns)
     if isinstance(scale, bool | np.bool_):
         wanted = scale and count > 1 and not geometry.sphere and options["bandwidth"] is None
         return tuple(map(float, geometry.spread if wanted else np.ones(count)))
     if geometry.sphere or options["bandwidth"] is not None:
-        raise ValueError("scale can hold numbers only with span or neighbors, and Euclidean distance")
+        raise ValueError(
+            "scale can hold numbers only with span or neighbors, and Euclidean distance"
+        )
     return tuple(map(float, covariates.lengths(scale, "scale")))
 
 
@@ -148,8 +195,12 @@ def _read_borrow(covariates: Covariates, given: Any, default: float) -> tuple[fl
     if given is None:
         return (default,) * len(covariates.categorical)
     if not covariates.categorical:
-        raise ValueError('borrow applies to categorical columns, and x has none; declare one with astype("category")')
+        raise ValueError(
+            'borrow applies to categorical columns, and x has none; declare one with astype("category")'
+        )
     shares = covariates.per_column(given, "borrow", covariates.categorical)
     if not all(isinstance(share, Real) and 0 <= float(share) <= 1 for share in shares):
-        raise ValueError(f"borrow must be from 0 (separate fits) to 1 (pooled) for each categorical column, not {given!r}")
+        raise ValueError(
+            f"borrow must be from 0 (separate fits) to 1 (pooled) for each categorical column, not {given!r}"
+        )
     return tuple(map(float, shares))

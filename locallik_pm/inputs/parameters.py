@@ -33,7 +33,9 @@ def read_family(given: Any, y: Sequence[Column]) -> Family:
         return given
     if name not in catalogue.SIZED:
         return catalogue.built_in(name)
-    size, unit = (len(y[0].coding.levels), "labels") if name == "categorical" else (len(y), "columns")
+    size, unit = (
+        (len(y[0].coding.levels), "labels") if name == "categorical" else (len(y), "columns")
+    )
     needed = size - 1 if name == "categorical" else size * (size + 3) // 2
     if size < 2 or needed > MAX_PREDICTORS:
         raise ValueError(
@@ -43,14 +45,20 @@ def read_family(given: Any, y: Sequence[Column]) -> Family:
     return catalogue.built_in(name, size)
 
 
-def _by_parameter(given: Mapping[Any, Any], argument: str, family: Family, free: Collection[str]) -> dict[str, Any]:
+def _by_parameter(
+    given: Mapping[Any, Any], argument: str, family: Family, free: Collection[str]
+) -> dict[str, Any]:
     named = {choose(key, family.by_name, f"parameter in {argument}"): v for key, v in given.items()}
     if extra := [name for name in named if name not in free]:
-        raise ValueError(f"{argument} names {extra[0]}, which is known or shared; leave it out of one of them")
+        raise ValueError(
+            f"{argument} names {extra[0]}, which is known or shared; leave it out of one of them"
+        )
     return named
 
 
-def read_likelihood(family: Family, link: Any, known: Collection[str], bounds: Collection[str]) -> Likelihood:
+def read_likelihood(
+    family: Family, link: Any, known: Collection[str], bounds: Collection[str]
+) -> Likelihood:
     """Return the likelihood with these links."""
     given = tuple(name for name in family.by_name if name in known)
     free = [parameter for parameter in family.parameters if parameter.name not in known]
@@ -61,7 +69,11 @@ def read_likelihood(family: Family, link: Any, known: Collection[str], bounds: C
             needs = " or ".join(str(list(form.known)) for form in family.natural)
             raise ValueError(
                 f'link="natural" needs an exponential family. The {family.name} family is '
-                + (f"one when known holds exactly {needs}" if needs else "not one; use its default links")
+                + (
+                    f"one when known holds exactly {needs}"
+                    if needs
+                    else "not one; use its default links"
+                )
             )
         return likelihood_for(family, None, given, tuple(bounds))
     if link is not None and not isinstance(link, Mapping):
@@ -78,16 +90,22 @@ def read_likelihood(family: Family, link: Any, known: Collection[str], bounds: C
     return likelihood_for(family, tuple(links), given, tuple(bounds))
 
 
-def read_degrees(likelihood: Likelihood, degree: Any, shared: Any, constant: bool) -> tuple[int, ...]:
+def read_degrees(
+    likelihood: Likelihood, degree: Any, shared: Any, constant: bool
+) -> tuple[int, ...]:
     """Return each predictor's degree, -1 where it is shared. With `constant`, x has no numbers."""
     family, names = likelihood.family, [block.name for block in likelihood.blocks]
     listed = [shared] if isinstance(shared, str) else shared or ()
     common = _by_parameter(dict.fromkeys(listed), "shared", family, names)
     local = [name for name in names if name not in common]
     if not local:
-        raise ValueError("shared holds every parameter; for a global fit use bandwidth=np.inf and degree=0")
+        raise ValueError(
+            "shared holds every parameter; for a global fit use bandwidth=np.inf and degree=0"
+        )
     if common and likelihood.links is None:
-        raise ValueError('shared cannot be combined with link="natural", whose polynomials mix the parameters')
+        raise ValueError(
+            'shared cannot be combined with link="natural", whose polynomials mix the parameters'
+        )
     if isinstance(degree, Mapping):
         given = _by_parameter(degree, "degree", family, local)
     else:
@@ -108,12 +126,18 @@ def read_prior(likelihood: Likelihood, prior: Any) -> Prior | None:
         given = _by_parameter(prior, "prior", likelihood.family, names)
     else:
         given = dict.fromkeys(names, prior)
-    present = {name: distribution for name, distribution in given.items() if distribution is not None}
+    present = {
+        name: distribution for name, distribution in given.items() if distribution is not None
+    }
     for name, distribution in present.items():
-        check_distribution(distribution, f"prior[{name!r}]" if isinstance(prior, Mapping) else "prior")
+        check_distribution(
+            distribution, f"prior[{name!r}]" if isinstance(prior, Mapping) else "prior"
+        )
     if not present:
         return None
-    return prior_for(tuple(present.get(block.name) for block in likelihood.blocks for _ in block.predictors))
+    return prior_for(
+        tuple(present.get(block.name) for block in likelihood.blocks for _ in block.predictors)
+    )
 
 
 def read_penalty(family: Family, penalty: Any, default: float) -> float:
@@ -121,7 +145,9 @@ def read_penalty(family: Family, penalty: Any, default: float) -> float:
     if penalty is None:
         return default if family.penalty else 0.0
     if not family.penalty:
-        raise ValueError(f"penalty applies to the log_spline family, not to {family.name}; see prior")
+        raise ValueError(
+            f"penalty applies to the log_spline family, not to {family.name}; see prior"
+        )
     if np.ndim(penalty) or isinstance(penalty, str) or not 0 < penalty < np.inf:
         raise ValueError(f"penalty must be a positive number, not {penalty!r}")
     return float(penalty)

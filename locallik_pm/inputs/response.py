@@ -13,7 +13,12 @@ from locallik_pm.inputs.table import BOUNDS, UPPER_Y, Table
 
 
 def refuse_outside(
-    values: Floats, support: Support, known: Mapping[str, Any], name: str, family: Family, rows: Ints | None
+    values: Floats,
+    support: Support,
+    known: Mapping[str, Any],
+    name: str,
+    family: Family,
+    rows: Ints | None,
 ) -> None:
     """Raise if any value lies outside the support, and say in what way."""
     outside = ~support.contains(values, known)
@@ -36,7 +41,9 @@ def read_known(table: Table, family: Family) -> dict[str, Floats]:
     for given, values in table.known.items():
         parameter = family.by_name[choose(given, family.by_name, "parameter in known")]
         if parameter.size:
-            raise ValueError(f"known cannot hold {parameter.name}, a vector; list it in shared instead")
+            raise ValueError(
+                f"known cannot hold {parameter.name}, a vector; list it in shared instead"
+            )
         refuse_outside(values, parameter.values, {}, f"known[{given!r}]", family, table.rows)
         known[parameter.name] = values
     return known
@@ -48,7 +55,9 @@ def wrap_angles(y: Floats, family: Family) -> Floats:
     if not period:
         return y
     with np.errstate(invalid="ignore"):
-        return np.where((abs(y) <= period / 2) | np.isinf(y), y, (y + period / 2) % period - period / 2)
+        return np.where(
+            (abs(y) <= period / 2) | np.isinf(y), y, (y + period / 2) % period - period / 2
+        )
 
 
 def read_response(
@@ -62,21 +71,41 @@ def read_response(
             'for a vector y use family="multivariate_normal"'
         )
     ys = [wrap_angles(column.values, family) for column in columns]
-    censored, truncated = ([table.values(name) for name in pair] for pair in (BOUNDS[:2], BOUNDS[2:]))
+    censored, truncated = (
+        [table.values(name) for name in pair] for pair in (BOUNDS[:2], BOUNDS[2:])
+    )
     upper_y = table.values(UPPER_Y)
     if all(bound is None for bound in (*censored, *truncated, upper_y)):
         for y in ys:
             refuse_outside(y, support, known, "y", family, rows)
         return ys, {}
     if not family.ordered:
-        raise ValueError(f"The {family.name} family's values have no order, so y cannot be censored or truncated")
+        raise ValueError(
+            f"The {family.name} family's values have no order, so y cannot be censored or truncated"
+        )
 
     low, high = ys[0], ys[0] if upper_y is None else wrap_angles(upper_y, family)
     refuse_rows(low > high, "y", "interval{s} with low above high", "; swap the two", rows)
     for name, (lower, upper) in (("censored", _sides(censored)), ("truncated", _sides(truncated))):
-        refuse_rows(np.broadcast_to(lower >= upper, low.shape), name, "pair{s} with lower at or above upper", "; check their order", rows)
-        remedy = "; record a censored y at its bound" if name == "censored" else "; remove them, or widen the bounds"
-        refuse_rows((high < lower) | (low > upper), "y", f"value{{s}} beyond the {name} bounds", remedy, rows)
+        refuse_rows(
+            np.broadcast_to(lower >= upper, low.shape),
+            name,
+            "pair{s} with lower at or above upper",
+            "; check their order",
+            rows,
+        )
+        remedy = (
+            "; record a censored y at its bound"
+            if name == "censored"
+            else "; remove them, or widen the bounds"
+        )
+        refuse_rows(
+            (high < lower) | (low > upper),
+            "y",
+            f"value{{s}} beyond the {name} bounds",
+            remedy,
+            rows,
+        )
     (lower, upper), (start, end) = _sides(censored), _sides(truncated)
     low, high = np.where(low <= lower, -np.inf, low), np.where(high >= upper, np.inf, high)
     exact = low == high
@@ -89,9 +118,22 @@ def read_response(
     if support.discrete:
         low, high, start, least = np.ceil(low) - 1, np.floor(high), np.ceil(start) - 1, least - 1
     impossible = ~exact & (np.maximum(low, least) >= np.minimum(high, greatest))
-    refuse_rows(impossible, "y", "censored value{s} with no possible outcome", f", as the {family.name} family needs {support}", rows)
-    limits = {"low": np.where(exact, -np.inf, low), "high": np.where(exact, np.inf, high), "start": start, "end": end}
-    bounds = {name: np.asarray(values) for name, values in limits.items() if np.isfinite(values).any()}
+    refuse_rows(
+        impossible,
+        "y",
+        "censored value{s} with no possible outcome",
+        f", as the {family.name} family needs {support}",
+        rows,
+    )
+    limits = {
+        "low": np.where(exact, -np.inf, low),
+        "high": np.where(exact, np.inf, high),
+        "start": start,
+        "end": end,
+    }
+    bounds = {
+        name: np.asarray(values) for name, values in limits.items() if np.isfinite(values).any()
+    }
     if not exact.all():
         sides = {} if "high" in bounds else {"low": limits["low"]}
         bounds = {"exact": exact.astype(float)} | sides | bounds

@@ -68,15 +68,25 @@ def specify(table: Table, options: Mapping[str, Any]) -> Specification:
     known = _all_known(table, family, used)
     ys, bounds = read_response(table, family, known)
     likelihood = parameters.read_likelihood(family, options["link"], known, bounds)
-    degrees = parameters.read_degrees(likelihood, options["degree"], options["shared"], not covariates.continuous)
-    regressors, offset, first = table.matrix("regressors", size), table.values("offset"), likelihood.blocks[0]
+    degrees = parameters.read_degrees(
+        likelihood, options["degree"], options["shared"], not covariates.continuous
+    )
+    regressors, offset, first = (
+        table.matrix("regressors", size),
+        table.values("offset"),
+        likelihood.blocks[0],
+    )
     if (len(regressors) or offset is not None) and degrees[0] < 0:
         raise ValueError(f"offset and regressors act on {first.name}, so it cannot be shared")
     if offset is not None and first.vector:
         raise ValueError(f"offset cannot be added to {first.name}, a vector; use regressors")
     if "Intercept" in [column.name for column in table.columns.get("regressors", [])]:
-        raise ValueError("regressors has a column named Intercept, but one is always added; drop it")
-    count = count_coefficients(max(len(covariates.continuous), 1), degrees, len(regressors), len(first.predictors))
+        raise ValueError(
+            "regressors has a column named Intercept, but one is always added; drop it"
+        )
+    count = count_coefficients(
+        max(len(covariates.continuous), 1), degrees, len(regressors), len(first.predictors)
+    )
     if count > MAX_COEFFICIENTS:
         raise ValueError(
             f"Each target would have {count:,} coefficients, over the limit of {MAX_COEFFICIENTS}; "
@@ -106,11 +116,16 @@ def specify(table: Table, options: Mapping[str, Any]) -> Specification:
     return Specification(table, options, covariates, problem, unknown, used)
 
 
-def _smoothing(covariates: Covariates, geometry: Geometry, family: Family, options: Mapping[str, Any]) -> tuple[Smoothing, Open]:
+def _smoothing(
+    covariates: Covariates, geometry: Geometry, family: Family, options: Mapping[str, Any]
+) -> tuple[Smoothing, Open]:
     automatic = all(options[name] is None for name in ("span", "neighbors", "bandwidth"))
     return read_smoothing(covariates, geometry, options, FIRST_BORROW), Open(
         span=automatic and bool(covariates.continuous),
-        scale=automatic and options["scale"] is True and len(geometry.columns) > 1 and not geometry.sphere,
+        scale=automatic
+        and options["scale"] is True
+        and len(geometry.columns) > 1
+        and not geometry.sphere,
         borrow=options["borrow"] is None and bool(covariates.categorical),
         penalty=options["penalty"] is None and family.penalty is not None,
     )
@@ -119,23 +134,45 @@ def _smoothing(covariates: Covariates, geometry: Geometry, family: Family, optio
 def with_smoothing(specification: Specification, changes: Mapping[str, Any]) -> Specification:
     """Return the specification with another kernel or window size, on the same arranged rows."""
     options, problem = {**specification.options, **changes}, specification.problem
-    smoothing, unknown = _smoothing(specification.covariates, problem.geometry, problem.likelihood.family, options)
-    return replace(specification, options=options, problem=replace(problem, smoothing=smoothing), open=unknown)
+    smoothing, unknown = _smoothing(
+        specification.covariates, problem.geometry, problem.likelihood.family, options
+    )
+    return replace(
+        specification, options=options, problem=replace(problem, smoothing=smoothing), open=unknown
+    )
 
 
-def with_known(specification: Specification, values: Mapping[str, Any], common: Sequence[str]) -> Specification:
+def with_known(
+    specification: Specification, values: Mapping[str, Any], common: Sequence[str]
+) -> Specification:
     """Return the specification with more parameters known, and those in `common` not local."""
-    table, options, problem = specification.table, dict(specification.options), specification.problem
+    table, options, problem = (
+        specification.table,
+        dict(specification.options),
+        specification.problem,
+    )
     names = problem.likelihood.family.by_name
 
     def kept(name: str, dropped: Collection[str]) -> bool:
         return choose(name, names, "parameter") not in dropped
 
     added = read_table(name_arguments(known=values), {}, size=specification.size).columns
-    columns = {k: c for k, c in table.columns.items() if not k.startswith("known[") or kept(k[6:-1], values)}
-    shared = [b.name for b in problem.likelihood.blocks if b.name in common or problem.degrees[b.predictors[0]] < 0]
+    columns = {
+        k: c
+        for k, c in table.columns.items()
+        if not k.startswith("known[") or kept(k[6:-1], values)
+    }
+    shared = [
+        b.name
+        for b in problem.likelihood.blocks
+        if b.name in common or problem.degrees[b.predictors[0]] < 0
+    ]
     options["shared"] = [name for name in shared if name not in values]
-    for argument, dropped in (("degree", [*values, *common]), ("link", values), ("prior", [*values, *common])):
+    for argument, dropped in (
+        ("degree", [*values, *common]),
+        ("link", values),
+        ("prior", [*values, *common]),
+    ):
         if isinstance(options[argument], Mapping):
             options[argument] = {k: v for k, v in options[argument].items() if kept(k, dropped)}
     return specify(Table({**columns, **added}, table.rows), options)
@@ -146,7 +183,9 @@ def _read_weights(table: Table) -> tuple[Floats | None, Any]:
     weight = table.values("weights")
     if weight is None:
         return None, slice(None)
-    refuse_rows(weight < 0, "weights", "negative value{s}", ", but they must be at least 0", table.rows)
+    refuse_rows(
+        weight < 0, "weights", "negative value{s}", ", but they must be at least 0", table.rows
+    )
     used = np.flatnonzero(weight / max(weight.max(), 1e-300) > 0)
     if not used.size:
         raise ValueError("weights are all zero; give at least one row a positive weight")
@@ -158,7 +197,11 @@ def _all_known(table: Table, family: Family, used: Any) -> dict[str, Floats]:
     if family.from_data:
         y = table.columns["y"][0].values[used]
         defaults |= family.from_data(y[np.isfinite(y)])
-    known = {name: np.array(value, float) for name, value in defaults.items()} | read_known(table, family)
+    known = {name: np.array(value, float) for name, value in defaults.items()} | read_known(
+        table, family
+    )
     if needed := [p.name for p in family.parameters if p.link is None and p.name not in known]:
-        raise ValueError(f"The {family.name} family needs {needed[0]}; pass known={{{needed[0]!r}: ...}}")
+        raise ValueError(
+            f"The {family.name} family needs {needed[0]}; pass known={{{needed[0]!r}: ...}}"
+        )
     return known

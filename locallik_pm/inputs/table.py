@@ -54,7 +54,9 @@ class Table:
     @property
     def known(self) -> dict[str, Floats]:
         """The known parameters, by the names that the user gave."""
-        return {key[6:-1]: c[0].values for key, c in self.columns.items() if key.startswith("known[")}
+        return {
+            key[6:-1]: c[0].values for key, c in self.columns.items() if key.startswith("known[")
+        }
 
 
 def name_arguments(
@@ -62,7 +64,9 @@ def name_arguments(
 ) -> dict[str, Any]:
     """Give each per-row argument that was passed a name of its own."""
     if known is not None and not isinstance(known, Mapping):
-        raise TypeError(f'known must be a dict such as {{"sigma": 2.0}}, not {type(known).__name__}')
+        raise TypeError(
+            f'known must be a dict such as {{"sigma": 2.0}}, not {type(known).__name__}'
+        )
     named = plain | ({"y": y.low, UPPER_Y: y.high} if isinstance(y, Between) else {"y": y})
     named |= {f"known[{name}]": value for name, value in (known or {}).items()}
     for name, pair in (("censored", censored), ("truncated", truncated)):
@@ -106,7 +110,9 @@ def read_table(
     for name, group in columns.items():
         if len(group) > 1 and name not in ("x", "at", "y", "regressors"):
             raise ValueError(f"{name} must be a single column, but it has {len(group)}")
-        spreads = like is not None or (np.ndim(arguments[name]) == 0 if group[0].values.size == 1 else False)
+        spreads = like is not None or (
+            np.ndim(arguments[name]) == 0 if group[0].values.size == 1 else False
+        )
         spreads = spreads and name not in ("x", "y")
         for column in group:
             if column.values.size != size and not (column.values.size == 1 and spreads):
@@ -131,25 +137,40 @@ def _settled(column: Column, size: int, single: bool) -> Column:
 
 def _complete(columns: dict[str, list[Column]], size: int, dropna: bool | None) -> Table:
     keep = np.ones(size, bool)
-    remedy = "; fill them in" + ("" if dropna is None else ", or pass dropna=True to drop those rows")
+    remedy = "; fill them in" + (
+        "" if dropna is None else ", or pass dropna=True to drop those rows"
+    )
     for name, group in sorted(columns.items(), key=lambda item: item[0] in BOUNDS):
         for position, column in enumerate(group):
             if np.isfinite(column.values).all():
                 continue
-            label, missing = describe(name, column.name, position, len(group)), np.isnan(column.values)
+            label, missing = (
+                describe(name, column.name, position, len(group)),
+                np.isnan(column.values),
+            )
             if name in BOUNDS:  # Dropping these would drop just the rows that are not censored.
-                refuse_rows(missing & keep, label, "missing value{s}", "; use np.inf or -np.inf for an open side")
+                refuse_rows(
+                    missing & keep,
+                    label,
+                    "missing value{s}",
+                    "; use np.inf or -np.inf for an open side",
+                )
                 continue
             if not dropna:
                 refuse_rows(missing, label, "missing value{s}", remedy)
             if not (UPPER_Y in columns and name in ("y", UPPER_Y)):
-                refuse_rows(np.isinf(column.values), label, "infinite value{s}", "; replace or remove them")
+                refuse_rows(
+                    np.isinf(column.values), label, "infinite value{s}", "; replace or remove them"
+                )
             keep &= ~missing
     if keep.all():
         return Table(columns)
     if not keep.any():
         raise ValueError("Every row has a missing value, so dropna=True leaves no rows")
-    return Table({name: [keep_rows(c, keep) for c in group] for name, group in columns.items()}, np.flatnonzero(keep))
+    return Table(
+        {name: [keep_rows(c, keep) for c in group] for name, group in columns.items()},
+        np.flatnonzero(keep),
+    )
 
 
 def keep_rows(column: Column, keep: Any) -> Column:
@@ -157,5 +178,8 @@ def keep_rows(column: Column, keep: Any) -> Column:
     values, coding = column.values[keep] if column.values.ndim else column.values, column.coding
     if coding.kind == "label" and not coding.ordered:
         used, codes = np.unique(values.astype(int), return_inverse=True)
-        values, coding = codes.astype(float), replace(coding, levels=tuple(coding.levels[k] for k in used))
+        values, coding = (
+            codes.astype(float),
+            replace(coding, levels=tuple(coding.levels[k] for k in used)),
+        )
     return Column(column.name, values, coding)

@@ -32,7 +32,9 @@ def read_targets(specification: Specification, at: Any) -> Sequence[Column]:
     for codes, j in zip(geometry.codes, covariates.categorical, strict=True):
         if not columns[j].coding.ordered:
             unseen = ~np.isin(columns[j].values, codes)
-            refuse_rows(unseen, "at", "level{s} that only rows of weight 0 have", "; use a level with data")
+            refuse_rows(
+                unseen, "at", "level{s} that only rows of weight 0 have", "; use a level with data"
+            )
     return columns
 
 
@@ -46,12 +48,21 @@ class Conditions:
 
     def take(self, targets: Any) -> "Conditions":
         """Return the conditions at some of the targets."""
-        regressors, offset = (None if v is None else v[..., targets] for v in (self.regressors, self.offset))
-        return Conditions(regressors, offset, {k: v[targets] if v.ndim else v for k, v in self.known.items()})
+        regressors, offset = (
+            None if v is None else v[..., targets] for v in (self.regressors, self.offset)
+        )
+        return Conditions(
+            regressors, offset, {k: v[targets] if v.ndim else v for k, v in self.known.items()}
+        )
 
 
 def read_conditions(
-    specification: Specification, count: int, before: Conditions, regressors: Any, offset: Any, known: Any
+    specification: Specification,
+    count: int,
+    before: Conditions,
+    regressors: Any,
+    offset: Any,
+    known: Any,
 ) -> Conditions:
     """Return the conditions with any new values in place."""
     arguments = name_arguments(regressors=regressors, offset=offset, known=known)
@@ -59,13 +70,17 @@ def read_conditions(
         return before
     columns, likelihood = specification.table.columns, specification.problem.likelihood
     if regressors is not None and "regressors" not in columns:
-        raise ValueError("regressors were given, but the model has none; pass them to LocalLikelihood too")
+        raise ValueError(
+            "regressors were given, but the model has none; pass them to LocalLikelihood too"
+        )
     if offset is not None and likelihood.blocks[0].vector:
         raise ValueError(f"offset cannot be added to {likelihood.blocks[0].name}, a vector")
     table = read_table(arguments, {}, {"regressors": columns.get("regressors", [])}, count)
     given = read_known(table, likelihood.family)
     if fitted := [name for name in given if name not in likelihood.known]:
-        raise ValueError(f"known names {fitted[0]}, which the model estimates; it knows {list(likelihood.known)}")
+        raise ValueError(
+            f"known names {fitted[0]}, which the model estimates; it knows {list(likelihood.known)}"
+        )
     return Conditions(
         before.regressors if regressors is None else table.matrix("regressors", count),
         before.offset if offset is None else table.values("offset"),

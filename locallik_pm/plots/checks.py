@@ -6,7 +6,17 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from locallik_pm.plots.common import BLUE, GREY, RED, axes_for, finish, plain, sample_of, scatter, shown
+from locallik_pm.plots.common import (
+    BLUE,
+    GREY,
+    RED,
+    axes_for,
+    finish,
+    plain,
+    sample_of,
+    scatter,
+    shown,
+)
 
 MOST_CANDIDATES = 30
 
@@ -29,9 +39,17 @@ def plot_diagnostics(model: Any, ax: Any) -> Any:
     if ordered:
         against_x.axhline(0, color=GREY, linewidth=0.8)
         # Thin the middle of a long sample, and keep its tails.
-        ranks = np.unique(np.r_[:200, np.linspace(0, ranked.size - 1, 2000).astype(int), ranked.size - 200 : ranked.size].clip(0, ranked.size - 1))
+        ranks = np.unique(
+            np.r_[
+                :200,
+                np.linspace(0, ranked.size - 1, 2000).astype(int),
+                ranked.size - 200 : ranked.size,
+            ].clip(0, ranked.size - 1)
+        )
         against_normal.axline((0, 0), slope=1, color=GREY, linewidth=0.8)
-        against_normal.plot(ndtri((ranks + 0.5) / ranked.size), ranked[ranks], ".", color=BLUE, markersize=4)
+        against_normal.plot(
+            ndtri((ranks + 0.5) / ranked.size), ranked[ranks], ".", color=BLUE, markersize=4
+        )
         finish(against_normal, None, "normal quantile", "quantile residual")
     else:
         against_normal.hist(ranked, bins=30, color=BLUE)
@@ -47,12 +65,24 @@ def plot_selection(table: pd.DataFrame, ax: Any) -> Any:
     table, ax = table.head(MOST_CANDIDATES), axes_for(ax)
     options = table.loc[:, :"elpd"].iloc[:, :-1].astype(str)
     varied = [name for name in options if options[name].nunique() > 1] or ["family"]
-    labels = [", ".join(row[n] if n in ("family", "kernel") else f"{n} {row[n]}" for n in varied) for _, row in options.iterrows()]
+    labels = [
+        ", ".join(row[n] if n in ("family", "kernel") else f"{n} {row[n]}" for n in varied)
+        for _, row in options.iterrows()
+    ]
     places, sound = np.arange(len(table)), (table["failed"] == 0).to_numpy()
     ax.axvline(0, color=GREY, linewidth=0.8)
-    ax.errorbar(table["elpd_diff"][sound], places[sound], xerr=table["dse"][sound], fmt="o", color=BLUE)
+    ax.errorbar(
+        table["elpd_diff"][sound], places[sound], xerr=table["dse"][sound], fmt="o", color=BLUE
+    )
     for place in places[~sound]:
-        ax.text(0.01, place, f"{table['failed'].iloc[place]} rows failed", color=RED, va="center", transform=ax.get_yaxis_transform())
+        ax.text(
+            0.01,
+            place,
+            f"{table['failed'].iloc[place]} rows failed",
+            color=RED,
+            va="center",
+            transform=ax.get_yaxis_transform(),
+        )
     ax.set_yticks(places, [plain(label) for label in labels])
     ax.set_ylim(len(table) - 0.5, -0.5)
     return finish(ax, None, "leave-one-out log density less the best, ± 1 standard error", "")

@@ -18,7 +18,9 @@ def axes_for(ax: Any, columns: int = 1) -> Any:
     if ax is not None:
         return ax
     size = (7.0, 4.4) if columns == 1 else (3.9 * columns, 3.6)
-    return require("matplotlib.pyplot", "plot").subplots(1, columns, figsize=size, layout="constrained")[1]
+    return require("matplotlib.pyplot", "plot").subplots(
+        1, columns, figsize=size, layout="constrained"
+    )[1]
 
 
 def plain(text: object) -> str:
@@ -43,9 +45,18 @@ def finish(ax: Any, x: Column | None, xlabel: str, ylabel: str, legend: bool = T
     if kind == "date":
         from matplotlib.dates import ConciseDateFormatter
 
-        ax.xaxis.set_major_formatter(ConciseDateFormatter(ax.xaxis.get_major_locator(), x and x.coding.zone))
+        ax.xaxis.set_major_formatter(
+            ConciseDateFormatter(ax.xaxis.get_major_locator(), x and x.coding.zone)
+        )
     if legend and (count := len(ax.get_legend_handles_labels()[0])):
-        ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=min(count, 4), frameon=False, fontsize="small", borderaxespad=0.2)
+        ax.legend(
+            loc="lower left",
+            bbox_to_anchor=(0, 1),
+            ncols=min(count, 4),
+            frameon=False,
+            fontsize="small",
+            borderaxespad=0.2,
+        )
     return ax
 
 
@@ -57,11 +68,20 @@ def quiet_band(fit: Any, *arguments: Any, **options: Any) -> Any:
 
 def sample_of(size: int) -> Any:
     """Return the rows to draw: all, or a fixed random sample of very many."""
-    return np.random.default_rng(0).choice(size, MOST_POINTS, replace=False) if size > MOST_POINTS else np.arange(size)
+    return (
+        np.random.default_rng(0).choice(size, MOST_POINTS, replace=False)
+        if size > MOST_POINTS
+        else np.arange(size)
+    )
 
 
 def scatter(ax: Any, x: Any, y: Any, label: str | None = None, **style: Any) -> None:
     """Draw rows, smaller and fainter the more there are."""
     crowd = max(len(y) / 200, 1)
-    faint = {"s": max(14 / crowd**0.4, 2), "alpha": max(0.55 / crowd**0.3, 0.1), "color": GREY, "linewidths": 0}
+    faint = {
+        "s": max(14 / crowd**0.4, 2),
+        "alpha": max(0.55 / crowd**0.3, 0.1),
+        "color": GREY,
+        "linewidths": 0,
+    }
     ax.scatter(x, y, label=label, rasterized=len(y) > 5000, zorder=1, **faint | style)

@@ -4,7 +4,19 @@ from typing import Any
 
 import numpy as np
 
-from locallik_pm.plots.common import BLUE, GREY, ORANGE, RED, axes_for, finish, plain, quiet_band, sample_of, scatter, shown
+from locallik_pm.plots.common import (
+    BLUE,
+    GREY,
+    ORANGE,
+    RED,
+    axes_for,
+    finish,
+    plain,
+    quiet_band,
+    sample_of,
+    scatter,
+    shown,
+)
 
 MOST_CURVES = 8
 
@@ -12,8 +24,12 @@ MOST_CURVES = 8
 def plot_fit(fit: Any, what: str | None, prob: float, quantiles: Any, ax: Any) -> Any:
     """Do the work of `Fit.plot`."""
     covariates = fit._labels.specification.covariates
-    if len(covariates.continuous) not in (1, 2) or (len(covariates.continuous) == 2 and covariates.categorical):
-        raise ValueError("plot needs x to be one column, with or without categories, or two columns; use to_dataframe")
+    if len(covariates.continuous) not in (1, 2) or (
+        len(covariates.continuous) == 2 and covariates.categorical
+    ):
+        raise ValueError(
+            "plot needs x to be one column, with or without categories, or two columns; use to_dataframe"
+        )
     quantity, options, name, on_y = _subject(fit, what)
     if len(covariates.continuous) == 2:
         return _surface(fit, quantity, options, name, axes_for(ax))
@@ -25,21 +41,46 @@ def plot_fit(fit: Any, what: str | None, prob: float, quantiles: Any, ax: Any) -
     beyond, failed = fit.extrapolated.values, fit.status.values != "ok"
     for position, (label, rows, entry) in enumerate(curves):
         colour = BLUE if len(curves) == 1 else f"C{position}"
-        lower, centre, upper = (band[end].values.reshape(len(failed), -1)[rows, entry] for end in band)
+        lower, centre, upper = (
+            band[end].values.reshape(len(failed), -1)[rows, entry] for end in band
+        )
         about = f"{100 * prob:g}% confidence band" if len(curves) == 1 else None
-        ax.fill_between(shown(x, rows), lower, upper, color=colour, alpha=0.25, linewidth=0, label=about)
+        ax.fill_between(
+            shown(x, rows), lower, upper, color=colour, alpha=0.25, linewidth=0, label=about
+        )
         within = np.where(beyond[rows], np.nan, centre)
         kind = {"mean": "mean", "ppf": "median"}.get(quantity, "estimate")
-        ax.plot(shown(x, rows), within, color=colour, label=plain(label or kind), marker="o" * (len(rows) < 15))
+        ax.plot(
+            shown(x, rows),
+            within,
+            color=colour,
+            label=plain(label or kind),
+            marker="o" * (len(rows) < 15),
+        )
         if beyond[rows].any():
-            ax.plot(shown(x, rows), centre, ":", color=colour, label="extrapolated" if not position else None)
+            ax.plot(
+                shown(x, rows),
+                centre,
+                ":",
+                color=colour,
+                label="extrapolated" if not position else None,
+            )
     if on_y and len(curves) == 1 and quantity != "p" and len(levels := np.atleast_1d(quantiles)):
         rows = curves[0][1]
-        lines = ax.plot(shown(x, rows), fit.ppf(levels).values[rows], "--", color=ORANGE, linewidth=1.1)
+        lines = ax.plot(
+            shown(x, rows), fit.ppf(levels).values[rows], "--", color=ORANGE, linewidth=1.1
+        )
         lines[0].set_label(f"{', '.join(f'{100 * q:g}%' for q in levels)} quantiles of y")
     if failed.any():
         floor = np.full(failed.sum(), 0.02)
-        ax.plot(shown(x, failed), floor, "x", color=RED, transform=ax.get_xaxis_transform(), label="failed")
+        ax.plot(
+            shown(x, failed),
+            floor,
+            "x",
+            color=RED,
+            transform=ax.get_xaxis_transform(),
+            label="failed",
+        )
     return finish(ax, x, covariates.names[axis], name)
 
 
@@ -53,7 +94,12 @@ def _subject(fit: Any, what: str | None) -> tuple[str, dict[str, Any], str, bool
         return "p", {}, f"{y_name} (proportion)", "offset" not in specification.table.columns
     if fit._view.missing() or not family.ordered:
         first = next(iter(fit.model.degree))
-        return first, {}, first + " at regressors of 0" * (fit._view.missing() == "regressors=..."), False
+        return (
+            first,
+            {},
+            first + " at regressors of 0" * (fit._view.missing() == "regressors=..."),
+            False,
+        )
     comparable = not {"offset", "regressors"} & set(specification.table.columns)
     if family.name == "quantile":
         return "mu", {}, y_name, comparable
@@ -69,13 +115,19 @@ def _curves(fit: Any, estimate: Any) -> list[tuple[str, Any, int]]:
     for j in covariates.categorical:
         names = names + " " + shown(columns[j]).astype(object)
     cells = list(np.ndindex(estimate.shape[1:]))
-    entries = [" ".join(str(estimate[d].values[k]) for d, k in zip(estimate.dims[1:], c, strict=True)) for c in cells]
+    entries = [
+        " ".join(str(estimate[d].values[k]) for d, k in zip(estimate.dims[1:], c, strict=True))
+        for c in cells
+    ]
     curves = []
     for name in dict.fromkeys(names):
         rows = np.flatnonzero(names == name)
         rows = rows[np.unique(columns[covariates.continuous[0]].values[rows], return_index=True)[1]]
         rows = rows[:: -(-rows.size // 2000)]
-        curves += [(f"{name} {entry * (len(cells) > 1)}".strip(), rows, k) for k, entry in enumerate(entries)]
+        curves += [
+            (f"{name} {entry * (len(cells) > 1)}".strip(), rows, k)
+            for k, entry in enumerate(entries)
+        ]
     return curves
 
 
@@ -86,23 +138,42 @@ def _data(fit: Any, axis: int, ax: Any) -> None:
     if fit.model.family.name == "binomial":
         y = y / np.maximum(next(iter(table.known.values())), 1)
     limits = [table.values(f"censored[{side}]") for side in (0, 1)]
-    censored = np.any([y == limit for limit in limits if limit is not None] or [np.zeros(y.size, bool)], axis=0)[rows]
-    scatter(ax, x[~censored], y[rows][~censored], "data" if rows.size == y.size else f"{rows.size:,} of the rows")
+    censored = np.any(
+        [y == limit for limit in limits if limit is not None] or [np.zeros(y.size, bool)], axis=0
+    )[rows]
+    scatter(
+        ax,
+        x[~censored],
+        y[rows][~censored],
+        "data" if rows.size == y.size else f"{rows.size:,} of the rows",
+    )
     if censored.any():
-        scatter(ax, x[censored], y[rows][censored], "censored", color="none", edgecolors=GREY, linewidths=0.7)
+        scatter(
+            ax,
+            x[censored],
+            y[rows][censored],
+            "censored",
+            color="none",
+            edgecolors=GREY,
+            linewidths=0.7,
+        )
 
 
 def _surface(fit: Any, quantity: str, options: dict[str, Any], name: str, ax: Any) -> Any:
     specification, columns, view = fit._labels.specification, fit._labels.columns, fit._view
     found = view.values(view.quantity(quantity, None, options.get("q"), 0, None), quantity).values
     if found[0].size > 1:
-        raise ValueError(f"{quantity} has several entries, and a surface shows one; use to_dataframe")
+        raise ValueError(
+            f"{quantity} has several entries, and a surface shows one; use to_dataframe"
+        )
     values, beyond, failed = found.ravel(), fit.extrapolated.values, fit.status.values != "ok"
     trusted = values[~beyond & ~failed] if (~beyond & ~failed).any() else np.nan_to_num(values)
     style: dict[str, Any] = {"cmap": "viridis", "vmin": trusted.min(), "vmax": trusted.max()}
     if quantity in specification.regressors:
         style = {"cmap": "RdBu_r", "vmin": -abs(trusted).max(), "vmax": abs(trusted).max()}
-    (_, first, across), (_, second, up) = (np.unique(c.values, return_index=True, return_inverse=True) for c in columns)
+    (_, first, across), (_, second, up) = (
+        np.unique(c.values, return_index=True, return_inverse=True) for c in columns
+    )
     if first.size * second.size == values.size and min(first.size, second.size) > 3:
         grid, faded = np.full((2, second.size, first.size), np.nan)
         grid[up, across], faded[up, across] = values, np.where(beyond, 1.0, np.nan)
@@ -111,14 +182,21 @@ def _surface(fit: Any, quantity: str, options: dict[str, Any], name: str, ax: An
         ax.contour(*edges, np.where(faded == 1, np.nan, grid), colors="white", linewidths=0.5)
         ax.pcolormesh(*edges, faded, cmap="gray", vmin=0, vmax=1, alpha=0.7, rasterized=True)
         rows = sample_of(specification.size)
-        scatter(ax, *(shown(c, rows) for c in specification.covariates.columns), "data", color="black")
+        scatter(
+            ax, *(shown(c, rows) for c in specification.covariates.columns), "data", color="black"
+        )
         if beyond.any():
             ax.fill([], [], color="0.88", label="extrapolated (faded)")
     else:
         rows = sample_of(values.size)
         size = float(np.clip(12_000 / rows.size, 3, 45))
-        outline = {"edgecolors": np.where(beyond[rows], ORANGE, "0.4"), "linewidths": np.where(beyond[rows], 1.5, 0.3 * (size > 10))}
-        image = ax.scatter(*(shown(c, rows) for c in columns), size, values[rows], **outline, **style)
+        outline = {
+            "edgecolors": np.where(beyond[rows], ORANGE, "0.4"),
+            "linewidths": np.where(beyond[rows], 1.5, 0.3 * (size > 10)),
+        }
+        image = ax.scatter(
+            *(shown(c, rows) for c in columns), size, values[rows], **outline, **style
+        )
         if beyond.any():
             ax.plot([], [], "o", color=ORANGE, fillstyle="none", label="extrapolated")
     if failed.any():

@@ -6,14 +6,26 @@ import numpy as np
 import pandas as pd
 
 from locallik_pm.base.messages import choose
-from locallik_pm.plots.common import RED, axes_for, finish, plain, quiet_band, sample_of, scatter, shown
+from locallik_pm.plots.common import (
+    RED,
+    axes_for,
+    finish,
+    plain,
+    quiet_band,
+    sample_of,
+    scatter,
+    shown,
+)
 
 SLICES, VALUES = 4, 300
 
 
 def plot_density(fit: Any, kind: str, y: Any, targets: Any, prob: float, ax: Any) -> Any:
     """Do the work of `Fit.plot_density`."""
-    kind, good = choose(kind, ["slices", "heatmap"], "kind"), np.flatnonzero(fit.status.values == "ok")
+    kind, good = (
+        choose(kind, ["slices", "heatmap"], "kind"),
+        np.flatnonzero(fit.status.values == "ok"),
+    )
     fit._view.distribution.require_order("density to draw")
     if not good.size:
         raise ValueError("Every target failed, so there is no density to draw; see status")
@@ -28,12 +40,21 @@ def plot_density(fit: Any, kind: str, y: Any, targets: Any, prob: float, ax: Any
     band, ax = quiet_band(few, "pdf", prob, y=y), axes_for(ax)
     names, whole = few._labels.specification.covariates.names, fit.model.family.support.discrete
     for t, status in enumerate(few.status.values):
-        place = ", ".join(f"{name} = {_text(shown(c)[t])}" for name, c in zip(names, few._labels.columns, strict=True))
+        place = ", ".join(
+            f"{name} = {_text(shown(c)[t])}"
+            for name, c in zip(names, few._labels.columns, strict=True)
+        )
         note = f" ({status})" if status != "ok" else " (extrapolated)" * bool(few.extrapolated[t])
-        [line] = ax.plot(y, band.estimate[t], marker="o" * whole, markersize=3, label=plain(place + note))
-        ax.fill_between(y, band.lower[t], band.upper[t], color=line.get_color(), alpha=0.22, linewidth=0)
+        [line] = ax.plot(
+            y, band.estimate[t], marker="o" * whole, markersize=3, label=plain(place + note)
+        )
+        ax.fill_between(
+            y, band.lower[t], band.upper[t], color=line.get_color(), alpha=0.22, linewidth=0
+        )
     ax.set_ylim(bottom=0)
-    return finish(ax, None, y_name, f"{'probability' if whole else 'density'}, with {100 * prob:g}% bands")
+    return finish(
+        ax, None, y_name, f"{'probability' if whole else 'density'}, with {100 * prob:g}% bands"
+    )
 
 
 def _text(value: Any) -> str:
@@ -53,7 +74,9 @@ def _heatmap(fit: Any, y: Any, y_name: str, ax: Any) -> Any:
 
     specification = fit._labels.specification
     if len(fit._labels.columns) > 1 or specification.covariates.categorical:
-        raise ValueError('A heat map needs x to be one column of numbers or dates; use kind="slices"')
+        raise ValueError(
+            'A heat map needs x to be one column of numbers or dates; use kind="slices"'
+        )
     order = np.unique(fit._labels.columns[0].values, return_index=True)[1]
     fit, ax = fit._take(order[:: -(-order.size // 600)]), axes_for(ax)
     x, y = fit._labels.columns[0], _grid(fit, 0.005) if y is None else np.asarray(y, float)
@@ -65,9 +88,24 @@ def _heatmap(fit: Any, y: Any, y_name: str, ax: Any) -> Any:
     ax.figure.colorbar(image, ax=ax, label=label, extend="max")
     if not {"offset", "regressors"} & set(specification.table.columns):
         rows, limits = sample_of(specification.size), ax.axis()
-        scatter(ax, shown(specification.covariates.columns[0], rows), specification.table.values("y")[rows], color="#b34700")
+        scatter(
+            ax,
+            shown(specification.covariates.columns[0], rows),
+            specification.table.values("y")[rows],
+            color="#b34700",
+        )
         ax.axis(limits)
-    for marked, style, label in ((beyond, {"color": "0.4", "marker": "|"}, "extrapolated"), (failed, {"color": RED, "marker": "x"}, "failed")):
+    for marked, style, label in (
+        (beyond, {"color": "0.4", "marker": "|"}, "extrapolated"),
+        (failed, {"color": RED, "marker": "x"}, "failed"),
+    ):
         if marked.any():
-            ax.plot(shown(x, marked), np.full(marked.sum(), 0.02), linestyle="", transform=ax.get_xaxis_transform(), label=label, **style)
+            ax.plot(
+                shown(x, marked),
+                np.full(marked.sum(), 0.02),
+                linestyle="",
+                transform=ax.get_xaxis_transform(),
+                label=label,
+                **style,
+            )
     return finish(ax, x, specification.covariates.names[0], y_name)

@@ -19,7 +19,9 @@ def held_out_scores(view: View, y: Any, censored: Any, truncated: Any) -> Floats
     standing = {
         name: values
         for name in BOUNDS
-        if passed[name.partition("[")[0]] is None and (values := own.values(name)) is not None and not values.ndim
+        if passed[name.partition("[")[0]] is None
+        and (values := own.values(name)) is not None
+        and not values.ndim
     }
     arguments = name_arguments(y, **passed) | standing
     table = read_table(arguments, {}, {"y": own.columns["y"]}, len(view.estimate.points))

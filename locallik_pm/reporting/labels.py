@@ -53,25 +53,40 @@ class Labels:
             "regressor": ["Intercept", *self.specification.regressors],
         }
 
-    def array(self, values: Any, name: str | None = None, lead: Sequence[str] = (), **axes: Any) -> xr.DataArray:
+    def array(
+        self, values: Any, name: str | None = None, lead: Sequence[str] = (), **axes: Any
+    ) -> xr.DataArray:
         """Label values shaped (*lead, dim, *axes). A last axis that is flat is unfolded."""
         values = np.asarray(values)
         shape = (*values.shape[: len(lead) + 1], *(len(labels) for labels in axes.values()))
-        coords = self.coords.assign({dim: np.asarray(labels) for dim, labels in axes.items()}) if axes else self.coords
+        coords = (
+            self.coords.assign({dim: np.asarray(labels) for dim, labels in axes.items()})
+            if axes
+            else self.coords
+        )
         return xr.DataArray(values.reshape(shape), coords, (*lead, self.dim, *axes), name)
 
     def band(self, ends: Sequence[Floats], prob: float, **axes: Any) -> xr.Dataset:
         """Label a band's lower end, estimate and upper end."""
         named = zip(("lower", "estimate", "upper"), ends, strict=True)
-        return xr.Dataset({name: self.array(end, **axes) for name, end in named}, attrs={"prob": prob})
+        return xr.Dataset(
+            {name: self.array(end, **axes) for name, end in named}, attrs={"prob": prob}
+        )
 
     def parameter_axes(self, name: str) -> dict[str, Any]:
         """Return the dimensions of a parameter's entries."""
-        return {dim: self.axes[dim] for dim in self.specification.problem.likelihood.family.by_name[name].dims}
+        return {
+            dim: self.axes[dim]
+            for dim in self.specification.problem.likelihood.family.by_name[name].dims
+        }
 
     def response_axes(self) -> dict[str, Any]:
         """Return the dimensions of one y."""
-        return {"component": self.axes["component"]} if self.specification.problem.likelihood.family.width else {}
+        return (
+            {"component": self.axes["component"]}
+            if self.specification.problem.likelihood.family.width
+            else {}
+        )
 
     def block_axes(self, block: Block) -> dict[str, Any]:
         """Return the dimension of a vector parameter's polynomials."""
@@ -80,7 +95,11 @@ class Labels:
         labels = self.axes[self.specification.problem.likelihood.family.by_name[block.name].dims[0]]
         count = len(block.predictors)
         # A categorical's are log odds against its first label; a covariance's fill half a matrix.
-        halves = [f"{a},{b}" for i, a in enumerate(labels) for b in labels[: i + 1]] if count > len(labels) else labels
+        halves = (
+            [f"{a},{b}" for i, a in enumerate(labels) for b in labels[: i + 1]]
+            if count > len(labels)
+            else labels
+        )
         return {f"{block.name}_predictor": halves[-count:]}
 
     def term_axes(self, block: Block) -> dict[str, Any]:
@@ -89,8 +108,16 @@ class Labels:
         terms = []
         for c in np.flatnonzero(basis.owner == block.predictors[0]):
             label = monomial_label(basis.powers[c], specification.covariates.continuous_names)
-            regressor = specification.regressors[basis.regressor[c]] if basis.regressor[c] >= 0 else None
-            terms.append(label if regressor is None else regressor if label == "1" else f"{regressor}:{label}")
+            regressor = (
+                specification.regressors[basis.regressor[c]] if basis.regressor[c] >= 0 else None
+            )
+            terms.append(
+                label
+                if regressor is None
+                else regressor
+                if label == "1"
+                else f"{regressor}:{label}"
+            )
         return self.block_axes(block) | {f"{block.name}_term": terms or ["1"]}
 
     def coefficients(self, theta: Floats, suffix: str = "", lead: Sequence[str] = ()) -> xr.Dataset:

@@ -15,7 +15,9 @@ from locallik_pm.reporting.view import View
 LEAD = ("chain", "draw")
 
 
-def sample(view: View, draws: Any, method: str, random_seed: Any, chains: Any, keywords: dict[str, Any]) -> xr.DataTree:
+def sample(
+    view: View, draws: Any, method: str, random_seed: Any, chains: Any, keywords: dict[str, Any]
+) -> xr.DataTree:
     """Do the work of `Fit.sample`."""
     estimate, labels, distribution = view.estimate, view.labels, view.distribution
     draws, chains = whole_number(draws, "draws", 1), whole_number(chains, "chains", 1)
@@ -25,14 +27,19 @@ def sample(view: View, draws: Any, method: str, random_seed: Any, chains: Any, k
     count, everything = len(estimate.points), np.arange(estimate.coef.shape[1])
     numbers = everything.size + len(estimate.problem.degrees) + 1
     check_size("The posterior", targets=count, draws=chains * draws, numbers=numbers)
-    rng, gaussian = np.random.default_rng(random_seed), Gaussian.around(estimate, everything, joint=True)
+    rng, gaussian = (
+        np.random.default_rng(random_seed),
+        Gaussian.around(estimate, everything, joint=True),
+    )
     status, groups = gaussian.spread.status, {}
     if method == "nuts":
         from locallik_pm.inference.nuts import sample_nuts
 
         if (status != OK).all():
             raise ValueError(f"There is nothing to sample: {describe_failures(status)}")
-        theta, groups["sample_stats"] = sample_nuts(estimate, gaussian, draws, chains, rng, keywords)
+        theta, groups["sample_stats"] = sample_nuts(
+            estimate, gaussian, draws, chains, rng, keywords
+        )
         theta = theta.reshape(count, chains * draws, -1)
     else:
         theta = gaussian.draw(chains * draws, rng, view.validity(everything))
@@ -50,17 +57,32 @@ def sample(view: View, draws: Any, method: str, random_seed: Any, chains: Any, k
         )
         for block in estimate.problem.likelihood.blocks
     })  # fmt: skip
-    groups["posterior"] = posterior.merge(labels.coefficients(arranged(theta), "_coef", LEAD), compat="override", join="exact")
+    groups["posterior"] = posterior.merge(
+        labels.coefficients(arranged(theta), "_coef", LEAD), compat="override", join="exact"
+    )
     if not view.missing():
-        drawn = labels.array(arranged(distribution.draw(state, rng)), None, LEAD, **labels.response_axes())
+        drawn = labels.array(
+            arranged(distribution.draw(state, rng)), None, LEAD, **labels.response_axes()
+        )
         groups["posterior_predictive"] = xr.Dataset({"y": drawn})
     steps = {"chain": np.arange(chains), "draw": np.arange(draws)}
     groups = {name: group.assign_coords(steps) for name, group in groups.items()}
-    groups["posterior"].attrs = {"inference_library": "locallik_pm", "method": method, "failed_targets": int((status != OK).sum())}
+    groups["posterior"].attrs = {
+        "inference_library": "locallik_pm",
+        "method": method,
+        "failed_targets": int((status != OK).sum()),
+    }
     groups["observed_data"] = _observed(view)
-    known = {name: labels.array(np.broadcast_to(values, count)) for name, values in view.known.items()}
+    known = {
+        name: labels.array(np.broadcast_to(values, count)) for name, values in view.known.items()
+    }
     groups["constant_data"] = xr.Dataset(known | {"status": labels.array(NAMES[status])})
-    return xr.DataTree.from_dict(groups)
+    # A DataTree would read a slash in a column's name as a path.
+    renamed = {
+        key: group.rename({n: str(n).replace("/", "_") for n in group.coords if "/" in str(n)})
+        for key, group in groups.items()
+    }
+    return xr.DataTree.from_dict(renamed)
 
 
 def _observed(view: View) -> xr.Dataset:

@@ -15,7 +15,9 @@ from locallik_pm.reporting.labels import Labels
 
 
 def _labels(specification: Specification) -> Labels:
-    columns = [replace(c, values=c.values[specification.used]) for c in specification.covariates.columns]
+    columns = [
+        replace(c, values=c.values[specification.used]) for c in specification.covariates.columns
+    ]
     return Labels(specification, columns, "row")
 
 
@@ -45,11 +47,16 @@ def diagnose(specification: Specification, assessment: Assessment, random_seed: 
     warn_of_failures(assessment.status, "leave-one-out fits")
     by_row = {"leverage": assessment.fitted.leverage, "loo": assessment.scores}
     if problem.likelihood.family.ordered:
-        below, above = diagnostics.transform(problem, assessment.left_out, np.random.default_rng(random_seed))
+        below, above = diagnostics.transform(
+            problem, assessment.left_out, np.random.default_rng(random_seed)
+        )
         by_row["pit"] = np.exp(below)
         by_row["residual"] = np.where(below < above, ndtri_exp(below), -ndtri_exp(above))
     weight = problem.observations.relative_weight
-    deviance = 2 * ((weight * diagnostics.saturated(problem, assessment.fitted)).sum() - assessment.log_likelihood)
+    deviance = 2 * (
+        (weight * diagnostics.saturated(problem, assessment.fitted)).sum()
+        - assessment.log_likelihood
+    )
     totals = {
         "df": assessment.df,
         "log_likelihood": assessment.log_likelihood,
@@ -57,5 +64,7 @@ def diagnose(specification: Specification, assessment: Assessment, random_seed: 
         "deviance": deviance,
         "deviance_aicc": assessment.aicc_penalty + deviance,
     }
-    arrays = {name: labels.array(problem.observations.restore(values)) for name, values in by_row.items()}
+    arrays = {
+        name: labels.array(problem.observations.restore(values)) for name, values in by_row.items()
+    }
     return xr.Dataset(arrays | totals).assign_coords(row=specification.rows)

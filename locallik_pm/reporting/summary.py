@@ -17,7 +17,11 @@ from locallik_pm.reporting.labels import Labels
 
 def describe_model(specification: Specification, problem: Problem) -> dict[str, str]:
     """Return the model's choices, by heading."""
-    likelihood, smoothing, covariates = problem.likelihood, problem.smoothing, specification.covariates
+    likelihood, smoothing, covariates = (
+        problem.likelihood,
+        problem.smoothing,
+        specification.covariates,
+    )
     y = ", ".join(column.name or "y" for column in specification.table.columns["y"])
     parts = [
         f"{block.name} ({block.link} link, {'shared' if degree < 0 else f'degree {degree}'})"
@@ -27,8 +31,14 @@ def describe_model(specification: Specification, problem: Problem) -> dict[str, 
     if smoothing.bandwidth:
         size = f"bandwidth {', '.join(f'{h:g}' for h in smoothing.bandwidth)}"
     else:
-        size = f"{smoothing.neighbors} neighbors" if smoothing.neighbors else f"span {smoothing.span:g}"
-    notes = ["global"] * (smoothing.span == np.inf) + ["chosen by leave-one-out"] * specification.open.span
+        size = (
+            f"{smoothing.neighbors} neighbors"
+            if smoothing.neighbors
+            else f"span {smoothing.span:g}"
+        )
+    notes = ["global"] * (smoothing.span == np.inf) + [
+        "chosen by leave-one-out"
+    ] * specification.open.span
     notes += ["adaptive"] * bool(smoothing.stretch)
     kernel = smoothing.kernel if isinstance(smoothing.kernel, str) else "custom"
     facts = {
@@ -37,14 +47,27 @@ def describe_model(specification: Specification, problem: Problem) -> dict[str, 
         "smoothing": f"{kernel} kernel, {size}" + (f" ({', '.join(notes)})" if notes else ""),
     }
     listed = {
-        "scale": zip(covariates.continuous_names, smoothing.scale if specification.open.scale else (), strict=False),
-        "borrow": zip([covariates.names[j] for j in covariates.categorical], smoothing.borrow, strict=True),
+        "scale": zip(
+            covariates.continuous_names,
+            smoothing.scale if specification.open.scale else (),
+            strict=False,
+        ),
+        "borrow": zip(
+            [covariates.names[j] for j in covariates.categorical], smoothing.borrow, strict=True
+        ),
     }
-    extras = {key: ", ".join(f"{name} {value:.3g}" for name, value in pairs) for key, pairs in listed.items()}
+    extras = {
+        key: ", ".join(f"{name} {value:.3g}" for name, value in pairs)
+        for key, pairs in listed.items()
+    }
     extras["regressors"] = ", ".join(specification.regressors)
     extras["penalty"] = f"{problem.penalty:g}" if problem.penalty else ""
-    given = [name.partition("[")[0] for name in specification.table.columns] + ["prior"] * bool(problem.prior)
-    extras["with"] = ", ".join(name for name in ("weights", "offset", "censored", "truncated", "prior") if name in given)
+    given = [name.partition("[")[0] for name in specification.table.columns] + ["prior"] * bool(
+        problem.prior
+    )
+    extras["with"] = ", ".join(
+        name for name in ("weights", "offset", "censored", "truncated", "prior") if name in given
+    )
     return facts | {key: text for key, text in extras.items() if text}
 
 
@@ -64,7 +87,10 @@ def as_text(title: str, facts: Mapping[str, str]) -> str:
 def as_html(title: str, facts: Mapping[str, str], table: pd.DataFrame | None = None) -> str:
     """Lay the facts out as HTML, in which users' names stay text."""
     cell = 'style="text-align: left"'
-    rows = "".join(f"<tr><th {cell}>{key}</th><td {cell}>{escape(text)}</td></tr>" for key, text in facts.items())
+    rows = "".join(
+        f"<tr><th {cell}>{key}</th><td {cell}>{escape(text)}</td></tr>"
+        for key, text in facts.items()
+    )
     below = "" if table is None else table.to_html(float_format="{:.4g}".format, escape=True)
     # tex2jax_ignore keeps a notebook from reading dollar signs as mathematics.
     return f'<div class="tex2jax_ignore mathjax_ignore"><b>{title}</b><table>{rows}</table>{below}</div>'
@@ -72,7 +98,9 @@ def as_html(title: str, facts: Mapping[str, str], table: pd.DataFrame | None = N
 
 def as_frame(labels: Labels, arrays: Mapping[Any, xr.DataArray]) -> pd.DataFrame:
     """Return a row for each target: x, then a column for each entry of each array."""
-    columns = {name: coord.to_series() for name, coord in labels.coords.items() if name != labels.dim}
+    columns = {
+        name: coord.to_series() for name, coord in labels.coords.items() if name != labels.dim
+    }
     for name, array in arrays.items():
         for cell in np.ndindex(array.shape[1:]):
             ticks = [str(array[dim].values[k]) for dim, k in zip(array.dims[1:], cell, strict=True)]

@@ -19,11 +19,16 @@ from locallik_pm.problem import Problem
 from locallik_pm.reporting.labels import Labels
 
 
-def sort_known(specification: Specification, known: Any) -> tuple[dict[str, Any], dict[str, Tensor], dict[str, Tensor]]:
+def sort_known(
+    specification: Specification, known: Any
+) -> tuple[dict[str, Any], dict[str, Tensor], dict[str, Tensor]]:
     """Return the present values of `known`, its tensors of data, and its random tensors."""
     if not isinstance(known, Mapping):
         raise TypeError('known must be a dict such as {"sigma": sigma}')
-    family, variables = specification.problem.likelihood.family, set(pm.modelcontext(None).basic_RVs)
+    family, variables = (
+        specification.problem.likelihood.family,
+        set(pm.modelcontext(None).basic_RVs),
+    )
     values, data, random = {}, {}, {}
     for given, value in known.items():
         name = choose(given, family.by_name, "parameter in known")
@@ -31,7 +36,9 @@ def sort_known(specification: Specification, known: Any) -> tuple[dict[str, Any]
             values[name] = value
             continue
         if value.ndim > 1 or (value.ndim and int(value.shape.eval()[0]) != specification.size):
-            raise ValueError(f"known[{given!r}] must be one value, or one for each of the {specification.size} rows")
+            raise ValueError(
+                f"known[{given!r}] must be one value, or one for each of the {specification.size} rows"
+            )
         by_row = value[np.arange(specification.size)[specification.used]] if value.ndim else value
         if variables.isdisjoint(ancestors([value])):
             values[name], data[name] = value.eval(), by_row
@@ -48,13 +55,22 @@ def _read_coef(problem: Problem, coef: Any, count: int) -> dict[int, Tensor]:
         coef = dict.fromkeys(blocks, coef)
     tensors = {}
     for given, value in (coef or {}).items():
-        block, tensor = blocks[choose(given, blocks, "local parameter in coef")], pt.as_tensor(value)
+        block, tensor = (
+            blocks[choose(given, blocks, "local parameter in coef")],
+            pt.as_tensor(value),
+        )
         terms = int((problem.basis.owner == block.predictors[0]).sum())
         shape = (count, len(block.predictors), terms) if block.vector else (count, terms)
         found = tuple(map(int, tensor.shape.eval()))
-        if found not in (shape, shape[1:]) and not (terms == 1 and not block.vector and found in ((), (count,))):
-            raise ValueError(f"coef[{given!r}] has shape {found}, but it needs {shape}: targets, then terms")
-        full = pt.broadcast_to(tensor[:, None] if found == (count,) and terms == 1 else tensor, shape)
+        if found not in (shape, shape[1:]) and not (
+            terms == 1 and not block.vector and found in ((), (count,))
+        ):
+            raise ValueError(
+                f"coef[{given!r}] has shape {found}, but it needs {shape}: targets, then terms"
+            )
+        full = pt.broadcast_to(
+            tensor[:, None] if found == (count,) and terms == 1 else tensor, shape
+        )
         tensors |= {j: full[:, k] if block.vector else full for k, j in enumerate(block.predictors)}
     return tensors
 
@@ -66,7 +82,9 @@ def add_to_model(
     model, points = pm.modelcontext(None), labels.specification.covariates.points(labels.columns)
     if model.name_for(name) in model.named_vars:
         raise ValueError(f"name {name!r} is already in the model; give each term a name of its own")
-    supplied = term.Supplied(_read_coef(problem, coef, len(points)), supplied.known, supplied.random)
+    supplied = term.Supplied(
+        _read_coef(problem, coef, len(points)), supplied.known, supplied.random
+    )
     if set(problem.basis.owner) <= set(supplied.coef):
         local = term.add_local_term(name, problem, points, None, supplied)
     else:
@@ -75,13 +93,24 @@ def add_to_model(
     eta = term.predictors(problem, local, add_common_term(name, problem, supplied, calibrate))
     likelihood, tensors = problem.likelihood, {**supplied.known, **supplied.random}
     known = dict(zip(likelihood.known, problem.observations.known, strict=True)) | tensors
-    entries = term.parameters(problem, eta, [np.nan if known[key].ndim else known[key] for key in likelihood.known])
-    entries |= {key: [pt.full(len(points), value)] for key, value in supplied.random.items() if not value.ndim}
+    entries = term.parameters(
+        problem, eta, [np.nan if known[key].ndim else known[key] for key in likelihood.known]
+    )
+    entries |= {
+        key: [pt.full(len(points), value)]
+        for key, value in supplied.random.items()
+        if not value.ndim
+    }
 
     def register(label: str, value: Tensor, axes: dict[str, Any]) -> Tensor:
-        axes = {f"{name}_{dim}": list(ticks) for dim, ticks in ({"target": range(len(points))} | axes).items()}
+        axes = {
+            f"{name}_{dim}": list(ticks)
+            for dim, ticks in ({"target": range(len(points))} | axes).items()
+        }
         model.add_coords(axes)
-        return pm.Deterministic(f"{name}_{label}", value.reshape([len(t) for t in axes.values()]), dims=list(axes))
+        return pm.Deterministic(
+            f"{name}_{label}", value.reshape([len(t) for t in axes.values()]), dims=list(axes)
+        )
 
     for block in likelihood.blocks:
         if (columns := np.flatnonzero(np.isin(problem.basis.owner, block.predictors))).size:

@@ -23,7 +23,9 @@ OF_Y: dict[str, Callable[[Distribution, Sequence[Any], Sequence[Any]], Floats]] 
     "cdf": lambda d, state, y: np.exp(d.tails(state, y[0])[0]),
     "survival": lambda d, state, y: np.exp(d.tails(state, y[0])[1]),
     "logsurvival": lambda d, state, y: d.tails(state, y[0])[1],
-    "hazard": lambda d, state, y: np.exp(d.logpdf(state, y) - d.tails(state, y[0] - d.family.support.discrete)[1]),
+    "hazard": lambda d, state, y: np.exp(
+        d.logpdf(state, y) - d.tails(state, y[0] - d.family.support.discrete)[1]
+    ),
 }
 
 
@@ -56,13 +58,18 @@ class View:
         """The known parameters at the targets; NaN for one that differs by row and is not given."""
         observations = self.estimate.problem.observations
         own = zip(observations.likelihood.known, observations.known, strict=True)
-        return {name: np.array(np.nan) if c.ndim else c for name, c in own} | dict(self.conditions.known)
+        return {name: np.array(np.nan) if c.ndim else c for name, c in own} | dict(
+            self.conditions.known
+        )
 
     def missing(self) -> str | None:
         """Return the argument that a prediction of y still needs, if any."""
         if self.labels.specification.regressors and self.conditions.regressors is None:
             return "regressors=..."
-        return next((f"known={{{name!r}: ...}}" for name, c in self.known.items() if np.isnan(c).any()), None)
+        return next(
+            (f"known={{{name!r}: ...}}" for name, c in self.known.items() if np.isnan(c).any()),
+            None,
+        )
 
     def require_conditions(self) -> None:
         """Raise unless the distribution of y is fully stated."""
@@ -92,7 +99,9 @@ class View:
         if not likelihood.conditions:
             return None
         stand_ins = [c.flat[0] for c in self.estimate.problem.observations.known]
-        return lambda theta: likelihood.valid(self.state(theta, chosen)[: len(likelihood.eta)], stand_ins)
+        return lambda theta: likelihood.valid(
+            self.state(theta, chosen)[: len(likelihood.eta)], stand_ins
+        )
 
     def values(self, quantity: Quantity, name: str) -> Any:
         """Return a quantity at the estimate, labelled."""
@@ -100,20 +109,31 @@ class View:
             found = quantity.function(self.estimate.theta(quantity.chosen)[:, None])
         return self.labels.array(found, name, **quantity.axes)
 
-    def _of_state(self, function: Callable[[list[Floats]], Floats], axes: dict[str, Any]) -> Quantity:
+    def _of_state(
+        self, function: Callable[[list[Floats]], Floats], axes: dict[str, Any]
+    ) -> Quantity:
         constants = self.estimate.problem.constants
-        check_size("The result", targets=len(self.estimate.points), values=math.prod(map(len, axes.values())))
+        check_size(
+            "The result",
+            targets=len(self.estimate.points),
+            values=math.prod(map(len, axes.values())),
+        )
         return Quantity(lambda theta: function(self.state(theta, constants)), constants, axes)
 
     def parameter(self, name: str) -> Quantity:
         """Return a parameter."""
         axes = self.labels.parameter_axes(name)
-        return self._of_state(lambda state: _by_entry(self.distribution.parameter(name, state)), axes)
+        return self._of_state(
+            lambda state: _by_entry(self.distribution.parameter(name, state)), axes
+        )
 
     def moment(self, which: int) -> Quantity:
         """Return the mean (0) or the variance (1)."""
         self.require_conditions()
-        return self._of_state(lambda state: _by_entry(self.distribution.moments(state)[which]), self.labels.response_axes())
+        return self._of_state(
+            lambda state: _by_entry(self.distribution.moments(state)[which]),
+            self.labels.response_axes(),
+        )
 
     def of_y(self, what: str, y: Any) -> Quantity:
         """Return a function in `OF_Y` at some values of y."""
@@ -130,7 +150,9 @@ class View:
         """Return quantiles."""
         self.require_conditions()
         levels = np.concatenate([column.values for column in read_columns(q, "q", "number")[0]])
-        refuse_rows(~((levels >= 0) & (levels <= 1)), "q", "value{s} outside [0, 1]", "; give probabilities")
+        refuse_rows(
+            ~((levels >= 0) & (levels <= 1)), "q", "value{s} outside [0, 1]", "; give probabilities"
+        )
         return self._of_state(lambda state: self.distribution.ppf(state, levels), {"q": levels})
 
     def effects(self, regressor: str | None = None) -> Quantity:
@@ -140,19 +162,33 @@ class View:
         entries = np.flatnonzero(np.isin(owners, block.predictors))
         axes = self.labels.block_axes(block) | {"regressor": names}
         if regressor is not None:
-            entries, axes = entries[names.index(regressor) :: len(names)], self.labels.block_axes(block)
-        return Quantity(lambda theta: _by_entry(np.moveaxis(theta[..., entries], -1, 0)), problem.constants, axes)
+            entries, axes = (
+                entries[names.index(regressor) :: len(names)],
+                self.labels.block_axes(block),
+            )
+        return Quantity(
+            lambda theta: _by_entry(np.moveaxis(theta[..., entries], -1, 0)),
+            problem.constants,
+            axes,
+        )
 
     def derivative(self, name: str, wrt: str | None, order: Any) -> Quantity:
         """Return a derivative of a parameter along a column of x."""
-        problem, names = self.estimate.problem, self.labels.specification.covariates.continuous_names
+        problem, names = (
+            self.estimate.problem,
+            self.labels.specification.covariates.continuous_names,
+        )
         basis, order = problem.basis, whole_number(order, "The order of a derivative", 1)
         if wrt is None and len(names) > 1:
             raise ValueError(f"x has several columns; choose one of {names} with wrt=")
         axis = 0 if wrt is None else names.index(choose(wrt, names, "column in wrt"))
         local = {b.name: problem.degrees[b.predictors[0]] for b in problem.likelihood.blocks}
-        if (max(local.values()) if problem.likelihood.links is None else local.get(name, 0)) < order:
-            raise ValueError(f"A derivative of order {order} needs a local polynomial of that degree for {name}; raise its degree")
+        if (
+            max(local.values()) if problem.likelihood.links is None else local.get(name, 0)
+        ) < order:
+            raise ValueError(
+                f"A derivative of order {order} needs a local polynomial of that degree for {name}; raise its degree"
+            )
         power = basis.powers[:, axis]
         chosen = np.flatnonzero((power == basis.powers.sum(axis=1)) & (power <= order))
         radius, regressors = self.estimate.radius[:, axis, None], self.conditions.regressors
@@ -160,9 +196,17 @@ class View:
         def function(theta: Floats) -> Floats:
             rates = np.zeros((order, len(problem.degrees), *theta.shape[:-1]))
             for entry, c in enumerate(chosen):
-                factor = 1.0 if basis.regressor[c] < 0 else 0.0 if regressors is None else regressors[basis.regressor[c], :, None]
+                factor = (
+                    1.0
+                    if basis.regressor[c] < 0
+                    else 0.0
+                    if regressors is None
+                    else regressors[basis.regressor[c], :, None]
+                )
                 if power[c]:
-                    rates[power[c] - 1, basis.owner[c]] += factor * theta[..., entry] / radius ** power[c]
+                    rates[power[c] - 1, basis.owner[c]] += (
+                        factor * theta[..., entry] / radius ** power[c]
+                    )
             return _by_entry(self.distribution.slope(name, self.state(theta, chosen), list(rates)))
 
         return Quantity(function, chosen, self.labels.parameter_axes(name))
@@ -174,16 +218,28 @@ class View:
         what = choose(what, valid + [name for name in regressors if name not in valid], "quantity")
         for argument, value, needed in (("y", y, what in OF_Y), ("q", q, what == "ppf")):
             if needed != (value is not None):
-                raise ValueError(f"A band on {what} {'needs' if needed else 'does not take'} {argument}=")
+                raise ValueError(
+                    f"A band on {what} {'needs' if needed else 'does not take'} {argument}="
+                )
         if (derivative or wrt) and what not in parameters:
-            raise ValueError(f"derivative and wrt apply to a parameter, one of {list(parameters)}, not to {what}")
+            raise ValueError(
+                f"derivative and wrt apply to a parameter, one of {list(parameters)}, not to {what}"
+            )
         if what in parameters:
-            return self.derivative(what, wrt, derivative or 1) if derivative or wrt else self.parameter(what)
+            return (
+                self.derivative(what, wrt, derivative or 1)
+                if derivative or wrt
+                else self.parameter(what)
+            )
         if what in OF_Y:
             return self.of_y(what, y)
         if what in ("mean", "var"):
             return self.moment(int(what == "var"))
-        return self.quantiles(q) if what == "ppf" else self.effects(None if what == "effects" else what)
+        return (
+            self.quantiles(q)
+            if what == "ppf"
+            else self.effects(None if what == "effects" else what)
+        )
 
 
 def _by_entry(values: Floats) -> Floats:

@@ -56,7 +56,9 @@ def make_basis(columns: int, degrees: tuple[int, ...], regressors: int, leading:
 
 def locate(small: Basis, large: Basis) -> Ints:
     """Return where each coefficient of a basis stands in one of higher degree."""
-    keys = [map(tuple, np.c_[basis.owner, basis.regressor, basis.powers]) for basis in (small, large)]
+    keys = [
+        map(tuple, np.c_[basis.owner, basis.regressor, basis.powers]) for basis in (small, large)
+    ]
     place = {key: c for c, key in enumerate(keys[1])}
     return np.array([place[key] for key in keys[0]], np.int64)
 

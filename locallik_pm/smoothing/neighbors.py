@@ -83,7 +83,12 @@ def collect(
         distances[:count] = 0.0
         shares[:count] = 1.0
         for j in range(columns):
-            x, period, centre, metric = space.x[j, first:], space.period[j], target[j], space.metric[j]
+            x, period, centre, metric = (
+                space.x[j, first:],
+                space.period[j],
+                target[j],
+                space.metric[j],
+            )
             for i in range(count):
                 distances[i] += (wrapped(x[i] - centre, period) * metric) ** 2
         for j in range(space.borrow.size):
@@ -107,7 +112,9 @@ def first_guess(space: Space, target: Floats, count: float) -> float:
         if space.boxes[2 * node, 1, -1] - space.boxes[2 * node, 0, -1] < count:
             break
         node *= 2
-        node += _box_distance(space, node + 1, target, NEAR) < _box_distance(space, node, target, NEAR)
+        node += _box_distance(space, node + 1, target, NEAR) < _box_distance(
+            space, node, target, NEAR
+        )
     near = _box_distance(space, node, target, NEAR)
     return near + 0.5 * (_box_distance(space, node, target, FAR) - near)
 

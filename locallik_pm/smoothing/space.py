@@ -75,7 +75,9 @@ def embed(columns: Floats, sphere: bool) -> Floats:
         return columns
     longitude, latitude = np.radians(columns)
     flat = EARTH_RADIUS * np.cos(latitude)
-    return np.array([flat * np.cos(longitude), flat * np.sin(longitude), EARTH_RADIUS * np.sin(latitude)])
+    return np.array(
+        [flat * np.cos(longitude), flat * np.sin(longitude), EARTH_RADIUS * np.sin(latitude)]
+    )
 
 
 def wrap(columns: Floats, period: Floats) -> Floats:
@@ -231,11 +233,15 @@ class Geometry:
     def outside(self, points: Floats) -> Mask:
         """Tell which points lie beyond the convex hull of the ordinary columns."""
         ordinary = np.flatnonzero((self.period == 0) & (self.limits[1] > self.limits[0]))
-        beyond = (points[:, : len(self.columns)] < self.limits[0]) | (points[:, : len(self.columns)] > self.limits[1])
+        beyond = (points[:, : len(self.columns)] < self.limits[0]) | (
+            points[:, : len(self.columns)] > self.limits[1]
+        )
         outside = beyond[:, self.period == 0].any(axis=1)
         if len(ordinary) in (2, 3):  # With more columns nearly every point is outside the hull.
             low, width = self.limits[0, ordinary], np.ptp(self.limits, axis=0)[ordinary]
-            outside |= _outside_hull((self.columns[ordinary].T - low) / width, (points[:, ordinary] - low) / width)
+            outside |= _outside_hull(
+                (self.columns[ordinary].T - low) / width, (points[:, ordinary] - low) / width
+            )
         return outside
 
 
@@ -254,7 +260,9 @@ def _outside_hull(rows: Floats, points: Floats) -> Mask:
 
 def distinct(points: Floats) -> tuple[Floats, Ints]:
     """Return the distinct rows of a matrix, and which of them each row is."""
-    order = np.lexsort(points.T[::-1]) if points.shape[1] > 1 else np.argsort(points[:, 0], stable=True)
+    order = (
+        np.lexsort(points.T[::-1]) if points.shape[1] > 1 else np.argsort(points[:, 0], stable=True)
+    )
     ranked = points[order]
     fresh = np.r_[True, (ranked[1:] != ranked[:-1]).any(axis=1)]
     which = np.empty(len(points), np.int64)

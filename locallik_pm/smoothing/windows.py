@@ -20,8 +20,8 @@ class Window(NamedTuple):
     """Room for one target's rows.
 
     The weights are scaled to sum to the effective number of rows, (Σw)² / Σw². An entry that
-    stands for a block of rows holds their total `weight` and total `square` weight, and the
-    weight of a `single` one.
+    stands for a block of rows holds their total `weight` and total `square` weight. The weight of
+    a `single` row sets its leverage, which for a block is negligible and left at 0.
     """
 
     index: Ints
@@ -60,7 +60,9 @@ def _squared_limit(space: Space, radius: float) -> float:
     limit = radius * extent_of(space.kernel) if radius > 0 else 0.0
     if space.sphere and space.metric[0] > 0:
         angle = limit / (2 * EARTH_RADIUS * space.metric[0])
-        limit = 2 * EARTH_RADIUS * space.metric[0] * math.sin(angle) if angle < math.pi / 2 else np.inf
+        limit = (
+            2 * EARTH_RADIUS * space.metric[0] * math.sin(angle) if angle < math.pi / 2 else np.inf
+        )
     return limit * limit
 
 
@@ -92,7 +94,10 @@ def _search(space: Space, target: Floats, hint: float, window: Window) -> tuple[
                 return size, radius
             found = 0.0
             for i in range(size):
-                values[i], masses[i] = squared[i], share[i] * mass[index[i]] if mass.size else share[i]
+                values[i], masses[i] = (
+                    squared[i],
+                    share[i] * mass[index[i]] if mass.size else share[i],
+                )
                 found += masses[i]
             if found >= wanted - 1e-9 or limit >= everything:
                 break
@@ -182,7 +187,9 @@ def weigh(space: Space, target: Floats, radius: float, size: int, window: Window
     for j in range(space.metric.size):
         z, period, centre = window.z[j], space.period[j], 0.0 if space.sphere else target[j]
         window.radius[j] = radius / space.metric[j] if space.metric[j] > 0 else space.reach[j]
-        _standardise(z, size, centre, period, 1.0 / window.radius[j] if window.radius[j] > 0 else 0.0)
+        _standardise(
+            z, size, centre, period, 1.0 / window.radius[j] if window.radius[j] > 0 else 0.0
+        )
         if space.metric[j] > 0:
             for i in range(size):
                 kernel[i] += z[i] * z[i]

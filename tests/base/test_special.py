@@ -43,13 +43,23 @@ def test_compiled_function_equals_scipy(graph, exact, values, floor):
 @pytest.mark.parametrize("name", ["exp", "expm1", "log", "log1p"])
 def test_special_values_equal_numpy(name):
     with np.errstate(all="ignore"):
-        np.testing.assert_allclose(compiled(getattr(pt, name), EDGES), getattr(np, name)(EDGES), rtol=1e-14)
+        np.testing.assert_allclose(
+            compiled(getattr(pt, name), EDGES), getattr(np, name)(EDGES), rtol=1e-14
+        )
 
 
 def test_incomplete_integrals_equal_scipy():
     a, q = np.geomspace(0.05, 1e5, 25)[:, None], special.expit(np.linspace(-25, 25, 21))
     x = stats.gamma(a).ppf(q)
-    np.testing.assert_allclose(compiled(ops.log_incomplete_gamma, a, x, 0.0), stats.gamma(a).logcdf(x), rtol=1e-8)
-    np.testing.assert_allclose(compiled(ops.log_incomplete_gamma, a, x, 1.0), stats.gamma(a).logsf(x), rtol=1e-8)
+    np.testing.assert_allclose(
+        compiled(ops.log_incomplete_gamma, a, x, 0.0), stats.gamma(a).logcdf(x), rtol=1e-8
+    )
+    np.testing.assert_allclose(
+        compiled(ops.log_incomplete_gamma, a, x, 1.0), stats.gamma(a).logsf(x), rtol=1e-8
+    )
     x = stats.beta(a, 3.5).ppf(q)
-    np.testing.assert_allclose(compiled(ops.log_incomplete_beta, a, 3.5, x / (1 - x)), stats.beta(a, 3.5).logcdf(x), rtol=1e-7)
+    np.testing.assert_allclose(
+        compiled(ops.log_incomplete_beta, a, 3.5, x / (1 - x)),
+        stats.beta(a, 3.5).logcdf(x),
+        rtol=1e-7,
+    )

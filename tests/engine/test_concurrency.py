@@ -53,7 +53,11 @@ def test_ctrl_c_stops_the_work_and_leaves_the_model_sound(model, rng):
         if once.acquire(blocking=False):
             os.kill(os.getpid(), signal.SIGINT)
 
-    with mock.patch.object(run, "solve_targets", interrupting), pytest.raises(KeyboardInterrupt):
+    with (
+        ll.options(threads=2),
+        mock.patch.object(run, "solve_targets", interrupting),
+        pytest.raises(KeyboardInterrupt),
+    ):
         model.fit(rng.random((5000, 2)))
     assert sum(started) < 5000
     np.testing.assert_array_equal(coefficients(model), expected)
@@ -61,7 +65,9 @@ def test_ctrl_c_stops_the_work_and_leaves_the_model_sound(model, rng):
 
 @pytest.fixture(scope="module")
 def client():
-    with distributed.Client(n_workers=2, threads_per_worker=1, dashboard_address=None, set_as_default=False) as client:
+    with distributed.Client(
+        n_workers=2, threads_per_worker=1, dashboard_address=None, set_as_default=False
+    ) as client:
         yield client
 
 
@@ -72,7 +78,10 @@ def test_dask_workers_give_the_local_results(client, model, counts):
         drawn = fit.sample(50, "nuts", random_seed=1, tune=100, progressbar=False, cores=1)
         return coefficients(model), table["elpd"], drawn.posterior["mu"]
 
-    with ll.options(client=client), mock.patch.object(client, "submit", wraps=client.submit) as submit:
+    with (
+        ll.options(client=client),
+        mock.patch.object(client, "submit", wraps=client.submit) as submit,
+    ):
         remote = work()
     assert submit.call_count >= 8
     for found, expected in zip(remote, work(), strict=True):

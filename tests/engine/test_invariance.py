@@ -21,7 +21,13 @@ def problems(draw, families=FAMILIES):
         "degree": {next(iter(CASES[family].free)): draw(st.integers(0, 2))},
         "span": draw(st.floats(0.6, 1)),
     }
-    return rng, x, CASES[family].draw(rng, 0.5 * np.sin(3 * x.sum(axis=1))), rng.random((25, columns)), options
+    return (
+        rng,
+        x,
+        CASES[family].draw(rng, 0.5 * np.sin(3 * x.sum(axis=1))),
+        rng.random((25, columns)),
+        options,
+    )
 
 
 def eta(x, y, at, **options):
@@ -43,22 +49,32 @@ def test_order_of_rows_and_choice_of_targets_do_not_matter(problem):
 def test_units_of_x_do_not_matter(problem, change):
     rng, x, y, at, options = problem
     factor = change[0] * rng.uniform(1, 9, x.shape[1])
-    assert_same(eta(x * factor + change[1], y, at * factor + change[1], **options), eta(x, y, at, **options))
+    assert_same(
+        eta(x * factor + change[1], y, at * factor + change[1], **options), eta(x, y, at, **options)
+    )
 
 
 @given(problems(), st.sampled_from([1e-200, 1e-3, 1e200]))
 def test_scale_of_weights_and_rows_of_weight_zero_do_not_matter(problem, factor):
     rng, x, y, at, options = problem
     weights = rng.uniform(0.5, 2, 150)
-    padded = eta(np.r_[x, 5 * x], np.r_[y, y], at, weights=factor * np.r_[weights, 0 * weights], **options)
+    padded = eta(
+        np.r_[x, 5 * x], np.r_[y, y], at, weights=factor * np.r_[weights, 0 * weights], **options
+    )
     assert_same(padded, eta(x, y, at, weights=weights, **options))
 
 
-@given(problems(["normal", "quantile", "gamma", "weibull", "wald", "exponential"]), st.sampled_from([1e-9, 1e9]))
+@given(
+    problems(["normal", "quantile", "gamma", "weibull", "wald", "exponential"]),
+    st.sampled_from([1e-9, 1e9]),
+)
 def test_quantiles_and_their_bands_follow_the_units_of_y(problem, factor):
     _, x, y, at, options = problem
     shift = 1000 * (options["family"] in ("normal", "quantile"))
-    plain, scaled = (ll.LocalLikelihood(x, v, **options).fit(at[:3]).band("ppf", q=0.8).to_dataarray() for v in (y, factor * (y + shift)))
+    plain, scaled = (
+        ll.LocalLikelihood(x, v, **options).fit(at[:3]).band("ppf", q=0.8).to_dataarray()
+        for v in (y, factor * (y + shift))
+    )
     np.testing.assert_allclose(scaled / factor - shift, plain, rtol=1e-3, atol=1e-3)
     np.testing.assert_allclose(scaled[1] / factor - shift, plain[1], rtol=1e-6, atol=1e-6)
 

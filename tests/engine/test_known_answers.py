@@ -16,11 +16,15 @@ LOCFIT = json.loads((Path(__file__).parents[1] / "data" / "locfit.json").read_te
 
 def flat_fit(y, family, degree=0, **options):
     x = np.linspace(-1, 1, len(y))
-    return ll.LocalLikelihood(x, y, family, degree=degree, bandwidth=1, kernel="uniform", **options).fit([0])
+    return ll.LocalLikelihood(
+        x, y, family, degree=degree, bandwidth=1, kernel="uniform", **options
+    ).fit([0])
 
 
 def test_weighted_bernoulli_share():
-    assert flat_fit([0, 1, 1], "bernoulli", weights=[0.25, 0.5, 0.25]).params["p"].item() == pytest.approx(0.75)
+    assert flat_fit([0, 1, 1], "bernoulli", weights=[0.25, 0.5, 0.25]).params[
+        "p"
+    ].item() == pytest.approx(0.75)
 
 
 def test_weighted_normal_mean_and_variance():
@@ -42,7 +46,9 @@ def test_a_weight_of_three_is_three_copies(counts):
     x, y = counts
     copies = np.where(np.arange(200) % 4, 1, 3)
     weighted = ll.LocalLikelihood(x, y, "poisson", bandwidth=0.3, weights=copies).fit()
-    repeated = ll.LocalLikelihood(x.repeat(copies), y.repeat(copies), "poisson", bandwidth=0.3).fit()
+    repeated = ll.LocalLikelihood(
+        x.repeat(copies), y.repeat(copies), "poisson", bandwidth=0.3
+    ).fit()
     np.testing.assert_allclose(weighted.coef["mu"], repeated.coef["mu"], atol=1e-8)
 
 
@@ -53,7 +59,12 @@ def test_equals_locfit(case):
     first = "p" if case["family"] in ("bernoulli", "binomial") else "mu"
     known = {"n": frame[case["trials"]]} if "trials" in case else None
     model = ll.LocalLikelihood(
-        frame[case["x"]], frame.eval(case["y"]), case["family"], degree={first: case["degree"]}, known=known, **options
+        frame[case["x"]],
+        frame.eval(case["y"]),
+        case["family"],
+        degree={first: case["degree"]},
+        known=known,
+        **options,
     )
     np.testing.assert_allclose(model.fit(case["at"]).eta[first], case["eta"], rtol=0, atol=1e-5)
 
@@ -61,10 +72,14 @@ def test_equals_locfit(case):
 @pytest.mark.parametrize("family", GLM)
 def test_an_infinite_bandwidth_is_a_glm(rng, family):
     x = rng.normal(size=(300, 2))
-    y = rng.poisson(np.exp(0.3 * x[:, 0] - 0.2 * x[:, 1] ** 2)).clip(max=1 if family == "bernoulli" else None)
+    y = rng.poisson(np.exp(0.3 * x[:, 0] - 0.2 * x[:, 1] ** 2)).clip(
+        max=1 if family == "bernoulli" else None
+    )
     design = np.c_[np.ones(300), x, x**2, x.prod(axis=1)]
     expected = sm.GLM(y, design, GLM[family]).fit(tol=1e-13).fittedvalues
-    np.testing.assert_allclose(ll.LocalLikelihood(x, y, family, bandwidth=np.inf).fit().mean(), expected, atol=1e-8)
+    np.testing.assert_allclose(
+        ll.LocalLikelihood(x, y, family, bandwidth=np.inf).fit().mean(), expected, atol=1e-8
+    )
 
 
 @pytest.mark.parametrize(
@@ -80,15 +95,24 @@ def test_an_infinite_bandwidth_is_a_glm(rng, family):
 )
 def test_each_kernel_gives_a_weighted_glm(counts, rng, kernel, formula):
     weights, offset = rng.random((2, 200))
-    model = ll.LocalLikelihood(*counts, "poisson", bandwidth=0.2, kernel=kernel, weights=weights, offset=offset)
-    expected = [local_glm(*counts, "poisson", at, 0.2, 2, weights, offset, formula).params for at in (0.3, 0.31, 1)]
+    model = ll.LocalLikelihood(
+        *counts, "poisson", bandwidth=0.2, kernel=kernel, weights=weights, offset=offset
+    )
+    expected = [
+        local_glm(*counts, "poisson", at, 0.2, 2, weights, offset, formula).params
+        for at in (0.3, 0.31, 1)
+    ]
     np.testing.assert_allclose(model.fit([0.3, 0.31, 1]).coef["mu"], expected, atol=1e-7)
 
 
 def test_a_hundred_data_sets_cause_one_compilation(rng, monkeypatch):
     family = ll.ExponentialFamily("once", lambda y: [y], None, lambda eta: 0.37 * eta[0] ** 2)
     calls, compile_source = [], lowering.backend.compile_source
-    monkeypatch.setattr(lowering.backend, "compile_source", lambda *a: calls.append(a) or compile_source(*a))
+    monkeypatch.setattr(
+        lowering.backend, "compile_source", lambda *a: calls.append(a) or compile_source(*a)
+    )
     for size in range(20, 120):
-        ll.LocalLikelihood(rng.random(size), rng.normal(size=size), family, span=0.8, offset=rng.random(size)).fit()
+        ll.LocalLikelihood(
+            rng.random(size), rng.normal(size=size), family, span=0.8, offset=rng.random(size)
+        ).fit()
     assert len(calls) == 1

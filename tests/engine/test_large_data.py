@@ -29,7 +29,14 @@ def direct():
 @given(
     st.sampled_from(list(DESIGNS)),
     st.sampled_from(["poisson", "bernoulli", "binomial", "normal", "gamma"]),
-    st.sampled_from([{"span": 0.3}, {"bandwidth": 0.2}, {"bandwidth": 0.2, "kernel": "triangular"}, {"span": 0.2, "kernel": "gaussian"}]),
+    st.sampled_from(
+        [
+            {"span": 0.3},
+            {"bandwidth": 0.2},
+            {"bandwidth": 0.2, "kernel": "triangular"},
+            {"span": 0.2, "kernel": "gaussian"},
+        ]
+    ),
     st.sampled_from([0.5, 5.0]),
     st.booleans(),
     st.integers(0, 2**32),
@@ -39,7 +46,9 @@ def test_compressed_equals_direct(design, family, smoothing, steepness, extras, 
     x = DESIGNS[design](rng)
     y = case.draw(rng, steepness * np.tanh(6 * (x - 0.5)))
     options = {"known": {"n": 12 + rng.integers(0, 9, SIZE)} if case.known else None}
-    options |= {"weights": rng.gamma(2, size=SIZE), "offset": rng.normal(0, 0.2, SIZE)} if extras else {}
+    options |= (
+        {"weights": rng.gamma(2, size=SIZE), "offset": rng.normal(0, 0.2, SIZE)} if extras else {}
+    )
     at = np.quantile(x, np.linspace(0.01, 0.99, 40))
 
     def results():
@@ -59,12 +68,18 @@ def test_compression_serves_without_falling_back(rng, own):
     """Direct sums would need a larger window than the first that is allocated."""
     x = rng.random(100_000)
     y = rng.poisson(np.exp(np.sin(6 * x)))
-    mine = ll.ExponentialFamily("own", lambda y: [y], None, lambda eta: pt.exp(eta[0]), support=ll.Integers())
+    mine = ll.ExponentialFamily(
+        "own", lambda y: [y], None, lambda eta: pt.exp(eta[0]), support=ll.Integers()
+    )
     with mock.patch.object(driver, "make_work", wraps=driver.make_work) as make_work:
-        fit = ll.LocalLikelihood(x, y, mine if own else "poisson", bandwidth=0.15).fit(np.linspace(0, 1, 101))
+        fit = ll.LocalLikelihood(x, y, mine if own else "poisson", bandwidth=0.15).fit(
+            np.linspace(0, 1, 101)
+        )
         fit.band(next(iter(fit.eta)))
     assert max(call.args[2] for call in make_work.call_args_list) < 15_000
-    assert fit.natural[40].item() == pytest.approx(local_glm(x, y, "poisson", 0.4, 0.15).params[0], abs=1e-8)
+    assert fit.natural[40].item() == pytest.approx(
+        local_glm(x, y, "poisson", 0.4, 0.15).params[0], abs=1e-8
+    )
 
 
 def test_a_family_that_is_not_linear_in_statistics_is_summed_directly(rng):
@@ -78,7 +93,9 @@ def test_a_family_that_is_not_linear_in_statistics_is_summed_directly(rng):
 @pytest.mark.parametrize("columns", [1, 2])
 def test_interpolation_errs_far_below_the_standard_error(rng, columns):
     x = rng.random((SIZE, columns))
-    model = ll.LocalLikelihood(x, rng.poisson(np.exp(np.sin(5 * x).sum(axis=1))), "poisson", span=0.3)
+    model = ll.LocalLikelihood(
+        x, rng.poisson(np.exp(np.sin(5 * x).sum(axis=1))), "poisson", span=0.3
+    )
     many, few = model.fit(x), model.fit(x[:300])
     assert many.interpolated.mean() > 0.5
     assert not few.interpolated.any()
@@ -91,7 +108,10 @@ def test_statuses_stay_truthful_among_many_targets(rng):
     x = np.r_[rng.uniform(0, 0.4, 10_000), rng.uniform(0.7, 1, 10_000)]
     y, at = rng.poisson(np.where(x > 0.85, 0, 3)), np.linspace(0, 1, 6000)
     with pytest.warns(ll.FitWarning):
-        quick, exact = (ll.LocalLikelihood(x, y, "poisson", degree=1, bandwidth=0.1, exact=e).fit(at) for e in (False, True))
+        quick, exact = (
+            ll.LocalLikelihood(x, y, "poisson", degree=1, bandwidth=0.1, exact=e).fit(at)
+            for e in (False, True)
+        )
     assert quick.interpolated.any()
     assert not exact.interpolated.any()
     assert {"empty", "unbounded"} < set(exact.status.values)
@@ -113,6 +133,10 @@ def test_limits_refuse_before_allocating(rng):
     with pytest.raises(ValueError, match="over the limit of 500; lower the degree"):
         ll.LocalLikelihood(rng.random((50, 40)), rng.random(50), degree=30, span=1)
     fit = ll.LocalLikelihood(*rng.random((2, 50)), span=1).fit(rng.random(4000))
-    for call in (lambda: fit.sample(10**9), lambda: fit.pdf(np.zeros(200_000)), lambda: fit.band("cdf", y=np.zeros(200_000))):
+    for call in (
+        lambda: fit.sample(10**9),
+        lambda: fit.pdf(np.zeros(200_000)),
+        lambda: fit.band("cdf", y=np.zeros(200_000)),
+    ):
         with pytest.raises(ValueError, match="over the limit of 500,000,000 numbers"):
             call()

@@ -13,8 +13,20 @@ X = np.linspace(0, 1, 30)
 FAILURES = {
     "only successes": ("unbounded", X, np.ones(30), "bernoulli", {}),
     "only zeros": ("unbounded", X, np.zeros(30), "poisson", {}),
-    "separation": ("unbounded", [-2, -1, 1, 2], [0, 0, 1, 1], "bernoulli", {"degree": 1, "bandwidth": 5}),
-    "near separation": ("unbounded", [-2, -1, 0, 0, 1, 2], [0, 0, 0, 1, 1, 1], "bernoulli", {"degree": 1, "bandwidth": 5}),
+    "separation": (
+        "unbounded",
+        [-2, -1, 1, 2],
+        [0, 0, 1, 1],
+        "bernoulli",
+        {"degree": 1, "bandwidth": 5},
+    ),
+    "near separation": (
+        "unbounded",
+        [-2, -1, 0, 0, 1, 2],
+        [0, 0, 0, 1, 1, 1],
+        "bernoulli",
+        {"degree": 1, "bandwidth": 5},
+    ),
     "constant y": ("unbounded", X, np.full(30, 0.1), "normal", {}),
     "constant gamma": ("unbounded", X, np.full(30, 0.1), "gamma", {}),
     "exact line": ("unbounded", X, 3 * X + 1e9, "normal", {}),
@@ -23,14 +35,28 @@ FAILURES = {
     "no overdispersion": ("unbounded", X, np.arange(30) % 2 + 3, "negative_binomial", {}),
     "no rows": ("empty", X + 5, X, "normal", {}),
     "two distinct x": ("rank_deficient", X.round(), X, "normal", {}),
-    "collinear": ("rank_deficient", np.outer(X, [1, 2, 3]), X**3, "normal", {"degree": 1, "bandwidth": 9}),
-    "constant dummy": ("rank_deficient", X, X**3, "normal", {"regressors": X > 0.9, "bandwidth": 0.3}),
+    "collinear": (
+        "rank_deficient",
+        np.outer(X, [1, 2, 3]),
+        X**3,
+        "normal",
+        {"degree": 1, "bandwidth": 9},
+    ),
+    "constant dummy": (
+        "rank_deficient",
+        X,
+        X**3,
+        "normal",
+        {"regressors": X > 0.9, "bandwidth": 0.3},
+    ),
 }
 
 
 def build(case, **more):
     _, x, y, family, options = FAILURES[case]
-    return ll.LocalLikelihood(x, y, family, **{"bandwidth": 0.8} | options | more), np.full((1, np.size(x[0])), 0.5)
+    return ll.LocalLikelihood(x, y, family, **{"bandwidth": 0.8} | options | more), np.full(
+        (1, np.size(x[0])), 0.5
+    )
 
 
 @pytest.mark.parametrize("case", FAILURES)
@@ -44,7 +70,17 @@ def test_a_failure_is_nan_with_one_warning_through_every_entry_point(case):
     assert fit.status.item() == status
     assert np.isnan(fit.params[first]).all()
     fit = fit.given(regressors=[1.0]) if case == "constant dummy" else fit
-    assert all(np.isnan(result).all() for result in (fit.pdf([1, -5]), fit.cdf([-5, 1]), fit.ppf([0, 0.5]), fit.mean(), fit.modes(), fit.hdr().lower))
+    assert all(
+        np.isnan(result).all()
+        for result in (
+            fit.pdf([1, -5]),
+            fit.cdf([-5, 1]),
+            fit.ppf([0, 0.5]),
+            fit.mean(),
+            fit.modes(),
+            fit.hdr().lower,
+        )
+    )
     for call in (
         lambda: fit.band(first, simultaneous=True).upper,
         lambda: fit.sample(5).posterior[first],
@@ -70,7 +106,11 @@ def test_one_bad_target_leaves_the_others_alone(counts):
     with pytest.warns(ll.FitWarning):
         drawn = fit.sample(10)
     assert drawn.posterior.attrs["failed_targets"] == 1
-    assert np.isfinite(drawn.posterior["mu"]).all(["chain", "draw"]).values.tolist() == [True, False, True]
+    assert np.isfinite(drawn.posterior["mu"]).all(["chain", "draw"]).values.tolist() == [
+        True,
+        False,
+        True,
+    ]
 
 
 @pytest.mark.parametrize("columns", [1, 2])
@@ -82,7 +122,9 @@ def test_a_radius_of_zero_uses_the_ties(columns):
 
 
 def test_a_line_is_reproduced_outside_the_data():
-    fit = ll.LocalLikelihood(X, 2 + 3 * X, known={"sigma": 1}, degree=1, span=0.5).fit([-4, 0.5, 1, 100])
+    fit = ll.LocalLikelihood(X, 2 + 3 * X, known={"sigma": 1}, degree=1, span=0.5).fit(
+        [-4, 0.5, 1, 100]
+    )
     np.testing.assert_allclose(fit.params["mu"], [-10, 3.5, 5, 302])
     assert fit.extrapolated.values.tolist() == [True, False, False, True]
 
@@ -99,7 +141,9 @@ def test_zeros_then_millions_give_right_values_or_a_status():
         fit = ll.LocalLikelihood(x, y, "poisson", degree=0, bandwidth=6).fit(x)
     weights = tricube((x - x[:, None]) / 6)
     expected = weights @ y / weights.sum(axis=1)
-    np.testing.assert_allclose(fit.params["mu"], np.where(expected > 0, expected, np.nan), rtol=1e-8)
+    np.testing.assert_allclose(
+        fit.params["mu"], np.where(expected > 0, expected, np.nan), rtol=1e-8
+    )
     with warnings.catch_warnings(action="ignore", category=ll.FitWarning):
         curved = ll.LocalLikelihood(x, y, "poisson", bandwidth=6).fit(x)
     np.testing.assert_allclose(curved.params["mu"][36:], 1e6)
@@ -110,7 +154,9 @@ def test_natural_parameters_stay_valid_at_rows_of_negligible_weight(rng):
     """The unconstrained best line turns positive at rows of weight near 1e-45."""
     x = np.linspace(0, 1.45, 300)
     y = rng.exponential(1 / np.maximum(3 - 6 * x, 0.5))
-    fit = ll.LocalLikelihood(x, y, "exponential", link="natural", degree=1, kernel="gaussian", bandwidth=0.1).fit([0])
+    fit = ll.LocalLikelihood(
+        x, y, "exponential", link="natural", degree=1, kernel="gaussian", bandwidth=0.1
+    ).fit([0])
     z, w = x / 0.1, np.exp(-50 * x**2)
 
     def loss(t):  # In terms of the rate at each end, both positive.
@@ -123,7 +169,9 @@ def test_natural_parameters_stay_valid_at_rows_of_negligible_weight(rng):
 
 
 def test_natural_parameters_must_be_valid_at_the_target(rng):
-    model = ll.LocalLikelihood(X, rng.gamma(50, 1 / (3 - 2.5 * X)), "exponential", link="natural", degree=1, span=1)
+    model = ll.LocalLikelihood(
+        X, rng.gamma(50, 1 / (3 - 2.5 * X)), "exponential", link="natural", degree=1, span=1
+    )
     with pytest.warns(ll.FitWarning, match="invalid"):
         assert model.fit([0.5, 3]).status.values.tolist() == ["ok", "invalid"]
 

@@ -11,7 +11,9 @@ from tests.oracles import CASES, NATURAL, find_map, log_density, maximise, tricu
 
 AT = np.array([0.2, 0.5, 0.8])
 every_family = pytest.mark.parametrize("name", CASES)
-every_link = pytest.mark.parametrize(("name", "link"), [(n, None) for n in CASES] + [(n, "natural") for n in NATURAL])
+every_link = pytest.mark.parametrize(
+    ("name", "link"), [(n, None) for n in CASES] + [(n, "natural") for n in NATURAL]
+)
 
 
 def truth(x):
@@ -50,7 +52,9 @@ def test_density_and_tails_equal_scipy(name, link):
     np.testing.assert_allclose(fit.logpdf(y), log_density(expected, y), rtol=1e-9, atol=1e-12)
     np.testing.assert_allclose(fit.cdf(y), expected.cdf(y), atol=1e-8)
     np.testing.assert_allclose(fit.survival(y), expected.sf(y), atol=1e-8)
-    np.testing.assert_allclose(fit.log_likelihood(np.resize(y, 3)), log_density(expected, np.resize(y, 3)).diagonal())
+    np.testing.assert_allclose(
+        fit.log_likelihood(np.resize(y, 3)), log_density(expected, np.resize(y, 3)).diagonal()
+    )
 
 
 @every_family
@@ -75,7 +79,9 @@ def test_density_has_mass_one(name, link):
     if support.discrete:
         mass = fit.pdf(np.arange(-2, 3000)).sum("y")
     else:
-        mass = integrate.quad_vec(lambda y: fit.pdf(y).values[:, 0], support.lower, support.upper, epsrel=1e-7)[0]
+        mass = integrate.quad_vec(
+            lambda y: fit.pdf(y).values[:, 0], support.lower, support.upper, epsrel=1e-7
+        )[0]
     np.testing.assert_allclose(mass, 1, atol=1e-6)
 
 
@@ -96,7 +102,9 @@ def test_local_fit_equals_an_independent_optimiser(name):
 def test_global_constant_is_the_maximum_likelihood_fit(name, link):
     (x, y), case = data(name), CASES[name]
     best = case.at(maximise(lambda t: log_density(case.at(t), y).mean(), case.typical))
-    fit = ll.LocalLikelihood(x, y, name, degree=0, bandwidth=np.inf, known=case.known, link=link).fit([0.5])
+    fit = ll.LocalLikelihood(
+        x, y, name, degree=0, bandwidth=np.inf, known=case.known, link=link
+    ).fit([0.5])
     np.testing.assert_allclose(fit.logpdf(y[:20])[0], log_density(best, y[:20]), atol=1e-5)
 
 
@@ -121,7 +129,9 @@ def test_natural_fit_has_zero_score(name):
 
     for j, own in enumerate(coef):
         for step in 1e-6 * np.eye(own.size):
-            ahead, behind = ([c + side * step if k == j else c for k, c in enumerate(coef)] for side in (1, -1))
+            ahead, behind = (
+                [c + side * step if k == j else c for k, c in enumerate(coef)] for side in (1, -1)
+            )
             assert abs(objective(ahead) - objective(behind)) / 2e-6 < 1e-4
 
 
@@ -145,7 +155,9 @@ def test_recovers_a_smooth_truth(name):
     case, at = CASES[name], np.linspace(0.1, 0.9, 9)
     fit = ll.LocalLikelihood(*data(name, 20_000), name, span=0.4, known=case.known).fit(at)
     for position, value in enumerate(fit.eta.values()):
-        np.testing.assert_allclose(value, case.typical[position] + truth(at) * (position == 0), atol=0.15)
+        np.testing.assert_allclose(
+            value, case.typical[position] + truth(at) * (position == 0), atol=0.15
+        )
 
 
 @every_link
@@ -159,7 +171,12 @@ def test_draws_agree_with_bands(name, link):
     np.testing.assert_allclose(below, fit.cdf(median).values.diagonal(), atol=0.04)
     for what, options, top in (("pdf", {"y": median}, np.inf), ("cdf", {"y": median}, 1)):
         band = fit.band(what, simultaneous=True, **options)
-        assert ((band.lower >= 0) & (band.lower <= band.estimate) & (band.estimate <= band.upper) & (band.upper <= top)).all()
+        assert (
+            (band.lower >= 0)
+            & (band.lower <= band.estimate)
+            & (band.estimate <= band.upper)
+            & (band.upper <= top)
+        ).all()
 
 
 @every_family
@@ -184,6 +201,15 @@ def test_censored_and_truncated_fit_equals_an_independent_one(name):
         return each.mean() - np.log(d.cdf(end) - d.cdf(start - step))
 
     fit = ll.LocalLikelihood(
-        x, y, name, degree=0, bandwidth=np.inf, known=case.known, censored=(lower, upper), truncated=(start, end)
+        x,
+        y,
+        name,
+        degree=0,
+        bandwidth=np.inf,
+        known=case.known,
+        censored=(lower, upper),
+        truncated=(start, end),
     ).fit([0.5])
-    np.testing.assert_allclose(fit.eta.to_dataarray()[:, 0], maximise(objective, case.typical), atol=1e-4)
+    np.testing.assert_allclose(
+        fit.eta.to_dataarray()[:, 0], maximise(objective, case.typical), atol=1e-4
+    )

@@ -8,7 +8,9 @@ from tests.oracles import find_map, maximise
 
 def constant(y, family, **options):
     size = len(y.low if isinstance(y, ll.Between) else y)
-    return ll.LocalLikelihood(np.arange(size), y, family, degree=0, bandwidth=np.inf, **options).fit([0])
+    return ll.LocalLikelihood(
+        np.arange(size), y, family, degree=0, bandwidth=np.inf, **options
+    ).fit([0])
 
 
 @pytest.mark.parametrize(
@@ -21,7 +23,9 @@ def constant(y, family, **options):
     ],
 )
 def test_survival_is_accurate_far_into_the_tail(family, y, known, expected):
-    assert constant(y, family, known=known).logsurvival(60).item() == pytest.approx(expected, rel=1e-8)
+    assert constant(y, family, known=known).logsurvival(60).item() == pytest.approx(
+        expected, rel=1e-8
+    )
 
 
 def test_right_censored_exponential_is_events_over_exposure(rng):
@@ -42,24 +46,37 @@ def test_intervals_of_every_kind_equal_an_independent_fit(rng):
         return np.log(np.where(low == high, d.pdf(y), d.cdf(high) - d.cdf(low))).mean()
 
     fit = constant(ll.Between(low, high), "gamma")
-    np.testing.assert_allclose(fit.params.to_dataarray()[:, 0], maximise(objective, [3, 3]), rtol=1e-5)
+    np.testing.assert_allclose(
+        fit.params.to_dataarray()[:, 0], maximise(objective, [3, 3]), rtol=1e-5
+    )
 
 
 def test_a_row_censored_far_out_counts_in_full(rng):
     y = np.r_[rng.normal(size=3000), 60.0]
-    expected = maximise(lambda t: stats.norm(*t).logpdf(y[:-1]).sum() + stats.norm(*t).logsf(60), [0, 1])
-    np.testing.assert_allclose(constant(y, "normal", censored=(None, 60)).params.to_dataarray()[:, 0], expected, atol=1e-6)
+    expected = maximise(
+        lambda t: stats.norm(*t).logpdf(y[:-1]).sum() + stats.norm(*t).logsf(60), [0, 1]
+    )
+    np.testing.assert_allclose(
+        constant(y, "normal", censored=(None, 60)).params.to_dataarray()[:, 0], expected, atol=1e-6
+    )
 
 
 def test_find_map_equals_a_censored_local_fit(rng):
     x = rng.random(200)
-    model = ll.LocalLikelihood(x, rng.gamma(3, 1 + x).clip(max=6), "gamma", span=0.8, censored=(None, 6))
-    np.testing.assert_allclose(find_map(model.to_pymc([0.5]))["local_alpha"], model.fit([0.5]).params["alpha"], rtol=1e-5)
+    model = ll.LocalLikelihood(
+        x, rng.gamma(3, 1 + x).clip(max=6), "gamma", span=0.8, censored=(None, 6)
+    )
+    np.testing.assert_allclose(
+        find_map(model.to_pymc([0.5]))["local_alpha"], model.fit([0.5]).params["alpha"], rtol=1e-5
+    )
 
 
 def test_a_window_of_censored_rows_alone_is_unbounded():
     with pytest.warns(ll.FitWarning, match="unbounded"):
-        assert constant([1.0, 2.0, 3.0], "exponential", censored=(None, [1, 2, 3])).status == "unbounded"
+        assert (
+            constant([1.0, 2.0, 3.0], "exponential", censored=(None, [1, 2, 3])).status
+            == "unbounded"
+        )
 
 
 @pytest.mark.parametrize(

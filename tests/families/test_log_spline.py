@@ -9,18 +9,22 @@ AT = [0.25, 0.75]
 
 
 def mixture(x):
-    return lambda y: (0.2 + 0.6 * x) * stats.norm(2, 0.5).pdf(y) + (0.8 - 0.6 * x) * stats.norm(-1, 0.7).pdf(y)
+    return lambda y: (
+        (0.2 + 0.6 * x) * stats.norm(2, 0.5).pdf(y) + (0.8 - 0.6 * x) * stats.norm(-1, 0.7).pdf(y)
+    )
 
 
 def draw(size):
     rng = np.random.default_rng(3)
     x = rng.random(size)
-    return x, np.where(rng.random(size) < 0.2 + 0.6 * x, rng.normal(2, 0.5, size), rng.normal(-1, 0.7, size))
+    return x, np.where(
+        rng.random(size) < 0.2 + 0.6 * x, rng.normal(2, 0.5, size), rng.normal(-1, 0.7, size)
+    )
 
 
 @pytest.fixture(scope="module")
 def fit():
-    return ll.LocalLikelihood(*draw(1500), "log_spline", span=0.8, penalty=1e-3).fit(AT)
+    return ll.LocalLikelihood(*draw(4000), "log_spline", degree=1, span=0.8, penalty=1e-3).fit(AT)
 
 
 def test_recovers_two_modes(fit):
@@ -45,7 +49,9 @@ def test_highest_density_region_has_its_mass_and_level_ends(fit):
     assert region.sizes["interval"] == 2
     for t in range(2):
         lower, upper = region.lower[t].values, region.upper[t].values
-        assert (fit.cdf(upper)[t].values - fit.cdf(lower)[t].values).sum() == pytest.approx(0.8, abs=1e-5)
+        assert (fit.cdf(upper)[t].values - fit.cdf(lower)[t].values).sum() == pytest.approx(
+            0.8, abs=1e-5
+        )
         assert np.ptp(fit.logpdf([*lower, *upper])[t].values) < 0.01
 
 
@@ -55,7 +61,10 @@ def test_a_y_far_beyond_the_data_has_finite_log_density(fit):
 
 def test_bands_and_draws(fit):
     y = np.array([-1.0, 0.7, 2.0])
-    band, truth = fit.band("pdf", 0.99, y=y, simultaneous=True), np.array([mixture(x)(y) for x in AT])
+    band, truth = (
+        fit.band("pdf", 0.99, y=y, simultaneous=True),
+        np.array([mixture(x)(y) for x in AT]),
+    )
     assert ((band.lower > 0) & (band.lower < truth) & (truth < band.upper)).all()
     drawn = fit.sample(300, random_seed=1).posterior_predictive["y"]
     np.testing.assert_allclose((drawn > 0.7).mean(["chain", "draw"]), [0.35, 0.65], atol=0.07)
@@ -63,13 +72,18 @@ def test_bands_and_draws(fit):
 
 def test_find_map_equals_fit_and_units_do_not_matter():
     x, y = draw(120)
-    model = ll.LocalLikelihood(x, y, "log_spline", span=1, penalty=0.1)
-    np.testing.assert_allclose(find_map(model.to_pymc([0.5]))["local_theta"], model.fit([0.5]).params["theta"], atol=1e-4)
-    scaled = ll.LocalLikelihood(x, 1e9 * y + 5e9, "log_spline", span=1, penalty=0.1)
+    model = ll.LocalLikelihood(x, y, "log_spline", degree=1, span=1, penalty=0.1)
+    np.testing.assert_allclose(
+        find_map(model.to_pymc([0.5]))["local_theta"], model.fit([0.5]).params["theta"], atol=1e-4
+    )
+    scaled = ll.LocalLikelihood(x, 1e9 * y + 5e9, "log_spline", degree=1, span=1, penalty=0.1)
     np.testing.assert_allclose(1e9 * scaled.fit([0.5]).pdf(6e9), model.fit([0.5]).pdf(1), rtol=1e-6)
 
 
 def test_the_chosen_penalty_is_heavier_for_normal_data(rng):
     x, y = draw(200)
-    penalties = [ll.LocalLikelihood(x, v, "log_spline", degree=0, span=1).penalty for v in (y, rng.normal(size=200))]
+    penalties = [
+        ll.LocalLikelihood(x, v, "log_spline", degree=0, span=1).penalty
+        for v in (y, rng.normal(size=200))
+    ]
     assert penalties[1] > 10 * penalties[0]

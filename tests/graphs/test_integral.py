@@ -16,8 +16,12 @@ def cumulants(integrand, ends, whole, *values):
 
 @pytest.mark.parametrize(("mu", "sigma"), [(0, 1), (1000, 1), (0, 1e-9), (-3e9, 1e9)])
 def test_normal_cumulants_at_any_scale(mu, sigma):
-    found = cumulants(lambda y, a, b: a * y + b * y**2, (-np.inf, np.inf), False, mu / sigma**2, -0.5 / sigma**2)
-    assert found[0] == pytest.approx(0.5 * (mu / sigma) ** 2 + np.log(sigma * np.sqrt(2 * np.pi)), rel=1e-10)
+    found = cumulants(
+        lambda y, a, b: a * y + b * y**2, (-np.inf, np.inf), False, mu / sigma**2, -0.5 / sigma**2
+    )
+    assert found[0] == pytest.approx(
+        0.5 * (mu / sigma) ** 2 + np.log(sigma * np.sqrt(2 * np.pi)), rel=1e-10
+    )
     assert found[1] == pytest.approx(mu, abs=1e-8 * sigma)
     assert found[3] == pytest.approx(sigma**2, rel=1e-7)
 
@@ -36,4 +40,6 @@ def test_a_kink_and_a_singular_end_are_integrated():
 
 
 def test_a_divergent_integral_is_nan():
-    assert np.isnan(cumulants(lambda y, eta: eta * y, (0, np.inf), False, np.array([0.0, 1.0]))).all()
+    assert np.isnan(
+        cumulants(lambda y, eta: eta * y, (0, np.inf), False, np.array([0.0, 1.0]))
+    ).all()

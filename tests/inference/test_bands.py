@@ -17,30 +17,45 @@ def test_the_covariance_is_the_jackknife_sandwich_plus_squared_bias(noisy):
     bias = influence[0] @ y - local_glm(x, y, "normal", 0.4, 0.3, degree=4).params[0]
     fit = ll.LocalLikelihood(x, y, bandwidth=0.3, known={"sigma": 7}).fit([0.4])
     assert fit.standard_errors("hc3")["mu"].item() ** 2 == pytest.approx(variance)
-    assert fit.standard_errors("model")["mu"].item() ** 2 == pytest.approx(49 * (influence[0] ** 2).sum())
-    assert (fit.band("mu").upper - fit.params["mu"]).item() == pytest.approx(1.959964 * np.sqrt(variance + bias**2))
+    assert fit.standard_errors("model")["mu"].item() ** 2 == pytest.approx(
+        49 * (influence[0] ** 2).sum()
+    )
+    assert (fit.band("mu").upper - fit.params["mu"]).item() == pytest.approx(
+        1.959964 * np.sqrt(variance + bias**2)
+    )
 
 
-def test_two_parameter_sandwich_is_near_the_full_jackknife(noisy):
+def test_two_parameter_sandwich_is_the_one_step_jackknife(noisy):
     x, y = noisy
-
-    def fit(weights):
-        return ll.LocalLikelihood(x, y, bandwidth=0.5, degree={"sigma": 1}, weights=weights).fit([0.3])
-
-    moved = np.array([fit(1 - row).eta.to_dataarray().values[:, 0] for row in np.eye(200)])
-    np.testing.assert_allclose(fit(None).standard_errors("hc3").to_dataarray()[:, 0], np.sqrt(200 * moved.var(axis=0)), rtol=0.03)
+    fit = ll.LocalLikelihood(x, y, bandwidth=0.5, degree={"sigma": 1}).fit([0.3])
+    z = (x - 0.3) / 0.5
+    design = np.zeros((200, 2, 5))
+    design[:, 0, :3], design[:, 1, 3:] = np.vander(z, 3, True), np.vander(z, 2, True)
+    mu, log_sigma = (design @ np.r_[fit.coef["mu"][0], fit.coef["sigma"][0]]).T
+    precision, r = np.exp(-2 * log_sigma), y - mu
+    scores = np.einsum("i,ji,ijc->ic", tricube(z), [r * precision, r**2 * precision - 1], design)
+    curvature = precision * np.array([[r**0, 2 * r], [2 * r, 2 * r**2]])
+    hessians = np.einsum("i,jki,ijc,ikd->icd", tricube(z), curvature, design, design)
+    moves = np.linalg.solve(hessians.sum(axis=0) - hessians, scores[..., None])[:, [0, 3], 0]
+    np.testing.assert_allclose(
+        fit.standard_errors("hc3").to_dataarray()[:, 0], np.linalg.norm(moves, axis=0)
+    )
 
 
 def test_widths_on_the_link_scale_are_in_the_ratio_of_normal_quantiles(counts):
     fit = ll.LocalLikelihood(*counts, "poisson", span=0.5).fit()
-    wide, narrow = (np.log(band.upper / band.lower) for band in (fit.band("mu", 0.99), fit.band("mu")))
+    wide, narrow = (
+        np.log(band.upper / band.lower) for band in (fit.band("mu", 0.99), fit.band("mu"))
+    )
     np.testing.assert_allclose(wide / narrow, 1.31422, atol=1e-5)
 
 
 def test_a_density_band_is_its_range_over_the_parameters_band(counts):
     fit, y = ll.LocalLikelihood(*counts, "poisson", span=0.5).fit(), np.arange(9)
     ends, band = fit.band("mu"), fit.band("pdf", y=y)
-    reached = stats.poisson(np.linspace(ends.lower, ends.upper, 501)[..., None]).pmf(y)
+    reached = stats.poisson(np.linspace(ends.lower.values, ends.upper.values, 501)[..., None]).pmf(
+        y
+    )
     np.testing.assert_allclose(band.lower, reached.min(axis=0), rtol=1e-6)
     np.testing.assert_allclose(band.upper, reached.max(axis=0), rtol=2e-4)
     quantile = fit.band("ppf", q=0.5)
@@ -49,18 +64,34 @@ def test_a_density_band_is_its_range_over_the_parameters_band(counts):
 
 def test_the_scale_of_the_weights_changes_nothing(counts, rng):
     weights = rng.random(200)
-    bands = [ll.LocalLikelihood(*counts, "poisson", weights=w).fit().band("mu", simultaneous=True) for w in (weights, 1000 * weights)]
+    bands = [
+        ll.LocalLikelihood(*counts, "poisson", weights=w).fit().band("mu", simultaneous=True)
+        for w in (weights, 1000 * weights)
+    ]
     np.testing.assert_allclose(*(band.to_dataarray() for band in bands))
 
 
 def test_a_simultaneous_band_on_a_line_is_working_hotelling(rng):
     x = rng.normal(size=400)
-    fit = ll.LocalLikelihood(x, rng.normal(size=400), degree={"mu": 1}, bandwidth=np.inf).fit(np.sinh(np.linspace(-4, 4, 50)))
+    fit = ll.LocalLikelihood(x, rng.normal(size=400), degree={"mu": 1}, bandwidth=np.inf).fit(
+        np.sinh(np.linspace(-4, 4, 50))
+    )
     band = fit.band("mu", simultaneous=True, covariance="hc3")
-    np.testing.assert_allclose((band.upper - band.estimate) / fit.standard_errors("hc3")["mu"], np.sqrt(stats.chi2(2).ppf(0.95)), rtol=0.04)
+    np.testing.assert_allclose(
+        (band.upper - band.estimate) / fit.standard_errors("hc3")["mu"],
+        np.sqrt(stats.chi2(2).ppf(0.95)),
+        rtol=0.04,
+    )
 
 
-@pytest.mark.parametrize("setting", [("poisson", 500, "wave", "even"), ("overdispersed", 500, "ramp", "even"), ("normal", 500, "bump", "even")])
+@pytest.mark.parametrize(
+    "setting",
+    [
+        ("poisson", 500, "wave", "even"),
+        ("overdispersed", 500, "ramp", "even"),
+        ("normal", 500, "bump", "even"),
+    ],
+)
 def test_bands_cover(setting):
     found = simulate(*setting, repeats=50)
     assert 92 < found["pointwise"] < 98.5

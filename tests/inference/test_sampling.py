@@ -14,7 +14,9 @@ AT = np.linspace(0.1, 0.9, 9)
 def fit():
     rng = np.random.default_rng(2)
     x = rng.random(500)
-    return ll.LocalLikelihood(x, rng.negative_binomial(2, 2 / (2 + np.exp(1 + np.sin(4 * x)))), "poisson", span=0.6).fit(AT)
+    return ll.LocalLikelihood(
+        x, rng.negative_binomial(2, 2 / (2 + np.exp(1 + np.sin(4 * x)))), "poisson", span=0.6
+    ).fit(AT)
 
 
 @pytest.fixture(scope="module")
@@ -37,19 +39,29 @@ def test_nuts_agrees_with_laplace_without_divergences(fit, nuts):
 def test_draws_correlate_as_the_smoothers_rows_do(rng):
     x = rng.random(3000)
     weights = tricube((x - AT[:, None]) / 0.3)
-    drawn = ll.LocalLikelihood(x, rng.poisson(5, 3000), "poisson", degree=0, bandwidth=0.3).fit(AT).sample(5000, random_seed=1)
+    drawn = (
+        ll.LocalLikelihood(x, rng.poisson(5, 3000), "poisson", degree=0, bandwidth=0.3)
+        .fit(AT)
+        .sample(5000, random_seed=1)
+    )
     weights /= np.linalg.norm(weights, axis=1, keepdims=True)
     np.testing.assert_allclose(np.corrcoef(log_draws(drawn).T), weights @ weights.T, atol=0.12)
 
 
 def test_arviz_reads_both(fit, nuts):
     for tree in (fit.sample(random_seed=1), nuts):
-        assert tree.posterior["mu"].dims == tree.posterior_predictive["y"].dims == ("chain", "draw", "target")
+        assert (
+            tree.posterior["mu"].dims
+            == tree.posterior_predictive["y"].dims
+            == ("chain", "draw", "target")
+        )
         assert tree.observed_data["y"].size == 500
         assert len(az.summary(tree)) == 4 * AT.size
         assert az.rhat(tree)["mu"].max() < 1.05
         assert az.ess(tree)["mu"].min() > 200
-        np.testing.assert_allclose(az.hdi(tree, prob=0.95)["mu"][:, 1], fit.band("mu").upper, rtol=0.08)
+        np.testing.assert_allclose(
+            az.hdi(tree, prob=0.95)["mu"][:, 1], fit.band("mu").upper, rtol=0.08
+        )
         az.plot_forest(tree, var_names=["mu"])
         az.plot_trace(tree, var_names=["mu"])
         plt.close("all")
@@ -68,10 +80,18 @@ def test_draws_on_natural_parameters_are_all_valid(mcycle):
     assert np.isfinite(fit.band("pdf", y=[0.0]).to_dataarray()).all()
 
 
-@pytest.mark.parametrize("prior", [pm.Normal.dist(0, 1), pm.HalfNormal.dist(2)], ids=["free", "bounded"])
+@pytest.mark.parametrize(
+    "prior", [pm.Normal.dist(0, 1), pm.HalfNormal.dist(2)], ids=["free", "bounded"]
+)
 def test_nuts_with_a_prior_and_a_shared_value(rng, prior):
     x = rng.random(500)
-    fit = ll.LocalLikelihood(x, rng.normal(1 + x, 0.5), degree=1, span=0.5, shared=["sigma"], prior={"mu": prior}).fit([0.3, 0.7])
+    fit = ll.LocalLikelihood(
+        x, rng.normal(1 + x, 0.5), degree=1, span=0.5, shared=["sigma"], prior={"mu": prior}
+    ).fit([0.3, 0.7])
     drawn = fit.sample(1000, "nuts", random_seed=1, tune=500, progressbar=False, cores=1).posterior
-    np.testing.assert_allclose(drawn["mu"].std(["chain", "draw"]), fit.standard_errors()["mu"], rtol=0.12)
-    np.testing.assert_allclose(np.log(drawn["sigma"]).std(), fit.standard_errors()["sigma"][0], rtol=0.12)
+    np.testing.assert_allclose(
+        drawn["mu"].std(["chain", "draw"]), fit.standard_errors()["mu"], rtol=0.12
+    )
+    np.testing.assert_allclose(
+        np.log(drawn["sigma"]).std(), fit.standard_errors()["sigma"][0], rtol=0.12
+    )

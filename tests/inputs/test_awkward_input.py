@@ -37,9 +37,13 @@ def test_any_container_gives_the_float64_result(hold):
     np.testing.assert_array_equal(found, mean(X * 1.0, Y * 1.0, weights=X + 1.0, offset=Y * 1.0))
 
 
-@pytest.mark.parametrize("hold", [np.array, list, pl.Series, lambda v: pd.Series(v, dtype="boolean")])
+@pytest.mark.parametrize(
+    "hold", [np.array, list, pl.Series, lambda v: pd.Series(v, dtype="boolean")]
+)
 def test_booleans_are_numbers(hold):
-    np.testing.assert_array_equal(mean(y=hold(Y == 1), family="BERNOULLI", kernel="Tricube"), mean(family="bernoulli"))
+    np.testing.assert_array_equal(
+        mean(y=hold(Y == 1), family="BERNOULLI", kernel="Tricube"), mean(family="bernoulli")
+    )
 
 
 @pytest.mark.parametrize(
@@ -59,15 +63,20 @@ def test_a_missing_value_is_named_or_dropped_from_every_argument(hold, name):
     given = clean | {name: hold(clean[name])}
     with pytest.raises(ValueError, match=rf"{name} has 1 missing value \(row 4\).*dropna=True"):
         mean(**given)
-    np.testing.assert_array_equal(mean(**given, dropna=True), mean(**{k: np.delete(v, 4) for k, v in clean.items()}))
+    np.testing.assert_array_equal(
+        mean(**given, dropna=True), mean(**{k: np.delete(v, 4) for k, v in clean.items()})
+    )
 
 
 def changed(values, row, value):
-    return np.where(X == row, value, values)
+    return np.where(row == X, value, values)
 
 
 BAD = [
-    ({"y": changed(Y, 14, -4)}, r"y has 1 negative value \(row 14\), but the poisson family needs counts 0, 1, 2, \.\.\."),
+    (
+        {"y": changed(Y, 14, -4)},
+        r"y has 1 negative value \(row 14\), but the poisson family needs counts 0, 1, 2, \.\.\.",
+    ),
     ({"y": changed(Y, 3, 2.5)}, r"1 fractional value \(row 3\)"),
     ({"y": changed(changed(Y, 0, np.nan), 7, -1), "dropna": True}, r"\(row 7\)"),
     ({"y": changed(Y, 3, 2), "family": "bernoulli"}, r"\(row 3\).*needs 0 or 1"),
@@ -80,7 +89,10 @@ BAD = [
     ({"x": X + 1j}, "x holds complex"),
     ({"x": changed(X, 2, np.inf), "dropna": True}, r"x has 1 infinite value \(row 2\)"),
     ({"x": pd.Series(X), "y": pd.Series(Y, X[::-1])}, "x and y have different indexes"),
-    ({"x": pd.Series(X), "weights": pd.Series(X + 1, X + 1)}, "x and weights have different indexes"),
+    (
+        {"x": pd.Series(X), "weights": pd.Series(X + 1, X + 1)},
+        "x and weights have different indexes",
+    ),
     ({"y": Y[:-1]}, "y has 19 rows, but x has 20"),
     ({"weights": [1.0]}, "weights has 1 rows, but x has 20"),
     ({"x": [], "y": []}, "x has no rows"),
@@ -115,7 +127,9 @@ def test_bad_input_is_named(arguments, message):
         ll.select(**arguments)
 
 
-@pytest.mark.parametrize(("arguments", "message"), [bad for bad in BAD if not {"x", "weights", "dropna"} & set(bad[0])])
+@pytest.mark.parametrize(
+    ("arguments", "message"), [bad for bad in BAD if not {"x", "weights", "dropna"} & set(bad[0])]
+)
 def test_bad_input_is_named_by_the_regressor(arguments, message):
     options = {"y": Y, "family": "poisson", "bandwidth": 9} | arguments
     y = options.pop("y")
@@ -127,9 +141,15 @@ def test_targets_are_matched_by_name(rng):
     frame = pd.DataFrame(rng.random((80, 2)), columns=["a", "b"])
     model = ll.LocalLikelihood(frame, rng.normal(size=80), span=0.8)
     expected = model.fit(frame[:3].to_numpy()).params
-    for at in (frame[["b", "a"]][:3], pl.from_pandas(frame[["b", "a"]][:3]), {"B": frame["b"][:3], "other": [0, 0, 0], "A": frame["a"][:3]}):
+    for at in (
+        frame[["b", "a"]][:3],
+        pl.from_pandas(frame[["b", "a"]][:3]),
+        {"B": frame["b"][:3], "other": [0, 0, 0], "A": frame["a"][:3]},
+    ):
         assert model.fit(at).params.identical(expected)
-    assert model.fit(frame[["b", "a"]].iloc[0]).params["mu"].item() == pytest.approx(expected["mu"][0].item())
+    assert model.fit(frame[["b", "a"]].iloc[0]).params["mu"].item() == pytest.approx(
+        expected["mu"][0].item()
+    )
     with pytest.raises(ValueError, match=r"at lacks the columns \['b'\]"):
         model.fit(frame[["a"]])
     with pytest.raises(ValueError, match=r"at\['b'\] has 1 missing value \(row 0\)"):

@@ -37,7 +37,14 @@ CONFLICTS = {("known", "shared"): "known or shared", ("shared", "natural"): "can
 def model(*features):
     options = {key: value for feature in features for key, value in FEATURES[feature].items()}
     x = pd.DataFrame({"x": X, "g": GROUP}) if "groups" in features else pd.DataFrame({"x": X})
-    return ll.LocalLikelihood(x, Y, "gamma", degree={"mu": 1} | ({} if {"known", "shared"} & set(features) else {"alpha": 0}), bandwidth=0.45, **options)
+    return ll.LocalLikelihood(
+        x,
+        Y,
+        "gamma",
+        degree={"mu": 1} | ({} if {"known", "shared"} & set(features) else {"alpha": 0}),
+        bandwidth=0.45,
+        **options,
+    )
 
 
 def by_hand(features, fit):
@@ -45,20 +52,35 @@ def by_hand(features, fit):
     gap = (X - 0.2 + 0.5) % 1 - 0.5 if "period" in features else X - 0.2
     z = gap / fit.radius.item()
     w = np.exp(-abs(z)) if "kernel" in features else tricube(z)
-    w = w * (WEIGHT if "weights" in features else 1) * np.where(("groups" in features) & (GROUP == "b"), 0.3, 1)
+    w = (
+        w
+        * (WEIGHT if "weights" in features else 1)
+        * np.where(("groups" in features) & (GROUP == "b"), 0.3, 1)
+    )
     design = np.c_[z**0, z, W, W * z] if "regressors" in features else np.c_[z**0, z]
     fixed, count, used = {"known", "shared"} & set(features), design.shape[1], w > 0
 
     def objective(t):
         eta = (design @ t[:count] + (OFFSET if "offset" in features else 0))[used]
-        alpha = fit.params["alpha"].item() if fixed else t[-1] + 1 if "natural" in features else np.exp(t[-1])
-        d, y = stats.gamma(alpha, scale=-1 / eta if "natural" in features else np.exp(eta) / alpha), Y[used]
+        alpha = (
+            fit.params["alpha"].item()
+            if fixed
+            else t[-1] + 1
+            if "natural" in features
+            else np.exp(t[-1])
+        )
+        d, y = (
+            stats.gamma(alpha, scale=-1 / eta if "natural" in features else np.exp(eta) / alpha),
+            Y[used],
+        )
         each = np.where((y == 3) & ("censored" in features), d.logsf(3), d.logpdf(y))
         each -= d.logsf(0.4) if "truncated" in features else 0
         prior = stats.norm(0, 0.3).logpdf(t[:count]).sum() if "prior" in features else 0
         return w[used] @ each * w.sum() / (w @ w) + prior
 
-    found = np.concatenate([value.values[0] for name, value in fit.coef.items() if name == "mu" or not fixed])
+    found = np.concatenate(
+        [value.values[0] for name, value in fit.coef.items() if name == "mu" or not fixed]
+    )
     return found, objective(found), objective(maximise(objective, found - 0.01))
 
 
@@ -68,7 +90,9 @@ def test_pair(pair):
         with pytest.raises(ValueError, match=CONFLICTS[pair]):
             model(*pair)
         return
-    fit = model(*pair).fit({"x": [0.2], "g": ["a"]}, regressors=[0.5] if "regressors" in pair else None)
+    fit = model(*pair).fit(
+        {"x": [0.2], "g": ["a"]}, regressors=[0.5] if "regressors" in pair else None
+    )
     _, reached, best = by_hand(pair, fit)
     assert reached >= best - 1e-6
     band = fit.band("mean")

@@ -18,7 +18,9 @@ def close_figures():
 
 @pytest.fixture
 def fit(noisy):
-    model = ll.LocalLikelihood(pd.Series(noisy[0], name=NAME), pd.Series(noisy[1], name="height"), bandwidth=0.3)
+    model = ll.LocalLikelihood(
+        pd.Series(noisy[0], name=NAME), pd.Series(noisy[1], name="height"), bandwidth=0.3
+    )
     with pytest.warns(ll.FitWarning):
         return model.fit(np.r_[np.linspace(0.02, 1.1, 40), 3])
 
@@ -31,7 +33,14 @@ def legend(ax):
 def test_the_plot_tells_its_parts_apart(fit):
     ax = plt.gca()
     assert fit.plot(ax=ax) is ax
-    assert legend(ax) == ["data", "95% confidence band", "mean", "extrapolated", "5%, 95% quantiles of y", "failed"]
+    assert legend(ax) == [
+        "data",
+        "95% confidence band",
+        "mean",
+        "extrapolated",
+        "5%, 95% quantiles of y",
+        "failed",
+    ]
     assert ax.get_ylabel() == "height"
     np.testing.assert_allclose(ax.lines[0].get_ydata()[:30], fit.mean()[:30])
 
@@ -44,9 +53,15 @@ def test_density_slices_are_the_pdf(fit):
 
 
 def test_diagnostics_and_selection_plots(fit, counts):
-    assert [ax.get_ylabel()[:8] for ax in fit.plot_diagnostics()] == ["quantile", "quantile", "leverage"]
+    assert [ax.get_ylabel()[:8] for ax in fit.plot_diagnostics()] == [
+        "quantile",
+        "quantile",
+        "leverage",
+    ]
     chosen = ll.select(*counts, "poisson", span=[0.4, 1.0])
-    np.testing.assert_allclose(chosen.plot().containers[0].lines[0].get_xdata().astype(float), chosen.table["elpd_diff"])
+    np.testing.assert_allclose(
+        chosen.plot().containers[0].lines[0].get_xdata().astype(float), chosen.table["elpd_diff"]
+    )
 
 
 def test_maps_curves_by_level_and_date_axes(rng):
@@ -68,7 +83,9 @@ def test_names_stay_text_in_html_and_columns(fit):
     assert "40 ok, 1 empty" in repr(fit)
 
 
-@pytest.mark.parametrize(("module", "extra"), [("matplotlib.pyplot", "plot"), ("h5netcdf", "netcdf")])
+@pytest.mark.parametrize(
+    ("module", "extra"), [("matplotlib.pyplot", "plot"), ("h5netcdf", "netcdf")]
+)
 def test_a_missing_extra_is_named(fit, monkeypatch, tmp_path, module, extra):
     monkeypatch.setitem(sys.modules, module, None)
     with pytest.raises(ImportError, match=rf'pip install "locallik-pm\[{extra}\]"'):
