@@ -1,4 +1,4 @@
-"""A local term in a larger PyMC model: were discoveries rarer in 1950 than in 1885, and by how much?
+"""A local term in a larger PyMC model: the rate of discoveries in 1950 against 1885.
 
 The data are yearly counts of great inventions, from the World Almanac of 1975.
 """

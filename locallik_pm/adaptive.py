@@ -52,10 +52,12 @@ def adapt(problem: Problem) -> Problem:
     def scaled(factor: float) -> Smoothing:
         return replace(base, stretch=lambda points: np.full(len(points), factor))
 
-    scores = np.array([
-        log_scores(*settle_shared(replace(problem, smoothing=scaled(factor)), 1))[0]
-        for factor in with_progress(np.exp(LOG_FACTORS), LOG_FACTORS.size, "Adapting")
-    ])  # fmt: skip
+    scores = np.array(
+        [
+            log_scores(*settle_shared(replace(problem, smoothing=scaled(factor)), 1))[0]
+            for factor in with_progress(np.exp(LOG_FACTORS), LOG_FACTORS.size, "Adapting")
+        ]
+    )
     with np.errstate(invalid="ignore"):
         usual = np.where(
             np.isfinite(scores[LOG_FACTORS == 0]), scores[LOG_FACTORS == 0], scores.max(axis=0)

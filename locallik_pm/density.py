@@ -64,9 +64,18 @@ class LocalDensity:
     ) -> None:
         rows = max((len(values) for _, values in split_columns(x, "x")[0]), default=0)
         model = LocalLikelihood(
-            x, np.ones(rows), "poisson", degree=degree, span=span, neighbors=neighbors,
-            bandwidth=bandwidth, kernel=kernel, scale=scale, period=period, dropna=dropna,
-        )  # fmt: skip
+            x,
+            np.ones(rows),
+            "poisson",
+            degree=degree,
+            span=span,
+            neighbors=neighbors,
+            bandwidth=bandwidth,
+            kernel=kernel,
+            scale=scale,
+            period=period,
+            dropna=dropna,
+        )
         self._specification = specification = model._specification
         columns = specification.covariates.columns
         if len(columns) > 2 or specification.covariates.categorical:
@@ -85,14 +94,21 @@ class LocalDensity:
             if len(columns) == 1 and len(support) == 2
             else support
         )
-        if len(pairs) != len(columns) or any(np.shape(pair) != (2,) for pair in pairs):
+        if len(pairs) != len(columns) or any(
+            not isinstance(pair, tuple | list) or len(pair) != 2 for pair in pairs
+        ):
             raise ValueError(
                 "support must be (lower, upper) for each column of x, with None for an open side"
             )
-        return np.array([
-            [open_ if end is None or end == open_ else c.coding.encode([end], "support")[0] for end, open_ in zip(pair, (-np.inf, np.inf), strict=True)]
-            for c, pair in zip(columns, pairs, strict=True)
-        ])  # fmt: skip
+        return np.array(
+            [
+                [
+                    open_ if end is None or end == open_ else c.coding.encode([end], "support")[0]
+                    for end, open_ in zip(pair, (-np.inf, np.inf), strict=True)
+                ]
+                for c, pair in zip(columns, pairs, strict=True)
+            ]
+        )
 
     def _refuse_outside(self, points: Floats, name: str) -> None:
         outside = ((points < self._support[:, 0]) | (points > self._support[:, 1])).any(axis=1)

@@ -32,7 +32,7 @@ class GlobalTest(NamedTuple):
 
 
 def saturated(problem: Problem, fits: RowFits) -> Floats:
-    """Return each row's greatest log-likelihood over its first predictor; 0 for a vector of them."""
+    """Return each row's greatest log-likelihood over its first predictor; 0 for a vector."""
     from scipy.optimize import elementwise
 
     observations, block = problem.observations, problem.likelihood.blocks[0]
@@ -40,9 +40,9 @@ def saturated(problem: Problem, fits: RowFits) -> Floats:
         return np.zeros(fits.status.size)
 
     def score(first: Floats, rows: Floats) -> Floats:
-        rows = np.broadcast_to(rows, first.shape).ravel().astype(int)
-        eta = np.r_[[first.ravel()], fits.eta[1:, rows]]
-        return observations.evaluate(eta, rows)[1].reshape(first.shape)
+        index = np.broadcast_to(rows, first.shape).ravel().astype(int)
+        eta = np.r_[[first.ravel()], fits.eta[1:, index]]
+        return observations.evaluate(eta, index)[1].reshape(first.shape)
 
     first, rows = fits.eta[0], np.arange(fits.status.size, dtype=float)
     with np.errstate(all="ignore"):
@@ -61,7 +61,7 @@ def saturated(problem: Problem, fits: RowFits) -> Floats:
 
 
 def transform(problem: Problem, fits: RowFits, rng: np.random.Generator) -> Floats:
-    """Return the log probability below and above each y, randomised for counts and censored rows."""
+    """Return the log probability below and above each y, randomised where y is not a point."""
     observations, likelihood = problem.observations, problem.likelihood
     distribution, y = distribution_of(likelihood), observations.data[0]
     bounds = dict(
@@ -78,8 +78,10 @@ def transform(problem: Problem, fits: RowFits, rng: np.random.Generator) -> Floa
             np.log(share) + distribution.tails(state, high),
         )
         if "start" in bounds or "end" in bounds:
-            cut = [distribution.tails(state, bounds.get(side, open_))[k]
-                   for k, (side, open_) in enumerate([("start", -np.inf), ("end", np.inf)])]  # fmt: skip
+            cut = [
+                distribution.tails(state, bounds.get(side, open_))[k]
+                for k, (side, open_) in enumerate([("start", -np.inf), ("end", np.inf)])
+            ]
             tails += np.log1p(-np.exp(np.array(cut) - tails))
             tails -= np.logaddexp(*tails)
     return tails

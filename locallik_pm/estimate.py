@@ -40,7 +40,7 @@ class Estimate:
         return {name: value for name, value in vars(self).items() if name != "problem"}
 
     def theta(self, chosen: Ints) -> Floats:
-        """Return the chosen coefficients, then the shared values. All are NaN at a failed target."""
+        """Return the chosen coefficients, then the shared values. NaN at a failed target."""
         shared = np.where(self.status[:, None] == OK, [*self.problem.fixed.values()], np.nan)
         return np.c_[self.coef[:, chosen], shared]
 

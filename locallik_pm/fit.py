@@ -115,10 +115,14 @@ class Fit:
     def eta(self) -> xr.Dataset:
         """The estimated parameters on the link scale."""
         state, labels = self._view.centre(), self._labels
-        return xr.Dataset({
-            block.name: labels.array(np.hstack([state[j] for j in block.predictors]), **labels.block_axes(block))
-            for block in self._estimate.problem.likelihood.blocks
-        })  # fmt: skip
+        return xr.Dataset(
+            {
+                block.name: labels.array(
+                    np.hstack([state[j] for j in block.predictors]), **labels.block_axes(block)
+                )
+                for block in self._estimate.problem.likelihood.blocks
+            }
+        )
 
     @property
     def natural(self) -> xr.DataArray:
@@ -139,7 +143,7 @@ class Fit:
 
     @property
     def radius(self) -> xr.DataArray:
-        """Each window's half-width in x's units (days for dates), by column if there are several."""
+        """Each window's half-width in x's units (days for dates), by column if several."""
         names = self._labels.specification.covariates.continuous_names
         return self._labels.array(
             self._estimate.radius.copy(),
@@ -156,7 +160,7 @@ class Fit:
 
     @property
     def status(self) -> xr.DataArray:
-        """``ok``, ``empty``, ``rank_deficient``, ``unbounded``, ``invalid`` or ``not_converged``."""
+        """``ok``, ``empty``, ``rank_deficient``, ``unbounded``, ``invalid``, ``not_converged``."""
         return self._labels.array(NAMES[self._estimate.status], "status")
 
     @property
@@ -254,13 +258,13 @@ class Fit:
         return view
 
     def modes(self, **given: Any) -> xr.DataArray:
-        """Return the density's local maxima, highest first, shaped (target, mode) with NaN to fill."""
+        """Return the density's local maxima, highest first, shaped (target, mode)."""
         view = self._for_shape("modes", given)
         found = shape.modes(view.distribution, view.centre())
         return self._labels.array(found, "modes", mode=range(found.shape[1]))
 
     def hdr(self, prob: float = 0.95, **given: Any) -> xr.Dataset:
-        """Return the smallest set of y with probability `prob`: ``lower`` and ``upper`` by interval."""
+        """Return the smallest set of y with probability `prob`: as ``lower`` and ``upper``."""
         view = self._for_shape("highest-density region", given)
         ends = shape.highest_density(view.distribution, view.centre(), probability(prob, "prob"))
         arrays = [self._labels.array(end, interval=range(end.shape[1])) for end in ends]
@@ -345,7 +349,7 @@ class Fit:
         return gaussian
 
     def standard_errors(self, covariance: str = "default") -> xr.Dataset:
-        """Return standard errors on the link scale: of `effects` if there are regressors, else of `eta`.
+        """Return link-scale standard errors: of `effects` if there are regressors, else of `eta`.
 
         Parameters
         ----------
@@ -471,7 +475,7 @@ class Fit:
         return plot_density(self, kind, y, targets, prob, ax)
 
     def plot_diagnostics(self, *, ax: Any = None) -> Any:
-        """Plot leave-one-out residuals against x and the normal, and leverage. Return three axes."""
+        """Plot leave-one-out residuals and leverage, and return the three axes."""
         from locallik_pm.plots.checks import plot_diagnostics
 
         return plot_diagnostics(self._model, ax)

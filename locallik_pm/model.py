@@ -145,11 +145,23 @@ class LocalLikelihood:
         )
         kinds = {"x": None, "y": "label" if family_name(family) == "categorical" else "number"}
         options = {
-            "family": family, "degree": degree, "span": span, "neighbors": neighbors,
-            "bandwidth": bandwidth, "kernel": kernel, "scale": scale, "shared": shared,
-            "link": link, "prior": prior, "period": period, "borrow": borrow,
-            "distance": distance, "adaptive": adaptive, "penalty": penalty, "exact": exact,
-        }  # fmt: skip
+            "family": family,
+            "degree": degree,
+            "span": span,
+            "neighbors": neighbors,
+            "bandwidth": bandwidth,
+            "kernel": kernel,
+            "scale": scale,
+            "shared": shared,
+            "link": link,
+            "prior": prior,
+            "period": period,
+            "borrow": borrow,
+            "distance": distance,
+            "adaptive": adaptive,
+            "penalty": penalty,
+            "exact": exact,
+        }
         copied = {
             k: copy.copy(v) if isinstance(v, dict | list | np.ndarray) else v
             for k, v in options.items()

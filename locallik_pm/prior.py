@@ -86,8 +86,8 @@ class Prior:
         # Across a kink the slope changes by the same amount, however small the gap.
         narrow = jumps(NUDGE)
         kinked = np.flatnonzero((narrow > 0) & (narrow > 0.5 * jumps(100 * NUDGE)))
-        kink = (marks[kinked[0]], narrow[kinked[0]]) if kinked.size else (np.nan, 0.0)
-        return Shape(lower, upper, *kink, Interval(lower, upper).inner_point)
+        kink, jump = (marks[kinked[0]], narrow[kinked[0]]) if kinked.size else (np.nan, 0.0)
+        return Shape(lower, upper, kink, jump, Interval(lower, upper).inner_point)
 
 
 prior_for = lru_cache(maxsize=64)(Prior)

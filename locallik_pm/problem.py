@@ -201,7 +201,7 @@ class Problem:
         return eta
 
     def owners(self, chosen: Ints) -> Ints:
-        """Return the predictor of each entry of θ: the chosen coefficients, then the shared values."""
+        """Return the predictor of each entry of θ: chosen coefficients, then shared values."""
         return np.array([*self.basis.owner[chosen], *self.shared_predictors])
 
     def from_theta(self, theta: Floats, chosen: Ints, regressors: Any = None) -> Floats:

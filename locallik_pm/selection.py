@@ -124,7 +124,8 @@ def select(
     table = pd.DataFrame(records).drop(columns=unused)
     if records[0]["failed"]:
         warn(
-            f"Every candidate fails on some rows, the best on {records[0]['failed']}; try wider windows, a lower degree, or a prior="
+            f"Every candidate fails on some rows, the best on {records[0]['failed']}; try "
+            "wider windows, a lower degree, or a prior="
         )
     return Selection(table, models)
 

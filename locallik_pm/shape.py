@@ -20,13 +20,14 @@ def _grid(distribution: Distribution, state: Sequence[Any]) -> tuple[Floats, Flo
     anchors = distribution.ppf(state, ANCHORS)
     grid = anchors[:, :-1, None] + np.diff(anchors)[:, :, None] * BETWEEN
     grid = np.c_[grid.reshape(len(grid), -1), anchors[:, -1]]
-    grid = np.round(grid) if distribution.family.support.discrete else grid
+    if distribution.family.support.discrete:
+        grid = grid.round()
     return grid, distribution.logpdf(state, [grid])
 
 
 def _pack(found: Mask, values: Floats) -> Floats:
     """Lay out the values of the marked cells, in order, as rows padded with NaN."""
-    packed = np.full((len(found), max(found.sum(axis=1).max(), 1)), np.nan)
+    packed = np.full((len(found), int(found.sum(axis=1).max(initial=1))), np.nan)
     packed[np.nonzero(found)[0], (found.cumsum(axis=1) - 1)[found]] = values
     return packed
 

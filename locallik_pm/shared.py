@@ -51,7 +51,7 @@ def _given_the_rest(problem: Problem, fits: RowFits) -> Shared:
     which, observations = problem.shared_predictors, problem.observations
     rows = np.flatnonzero((fits.status == OK) & (observations.log_likelihood(fits.eta) > -np.inf))
     if not rows.size:
-        status = fits.status.max() or NOT_CONVERGED
+        status = int(fits.status.max()) or NOT_CONVERGED
         return Shared(
             status, np.full(len(which), np.nan), *np.full((2, len(which), len(which)), np.nan)
         )

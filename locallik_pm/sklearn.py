@@ -44,10 +44,9 @@ class _LocalEstimator(BaseEstimator):
         for name in ("bandwidth", "scale"):
             if np.ndim(given[name]) == 1 and len(given[name]) == x.shape[1]:
                 given[name] = np.asarray(given[name])[self.columns_]
-        self._inputs = (x[:, self.columns_], y, family, {"weights": weights, **options})
-        self.model_ = ll.LocalLikelihood(
-            *self._inputs[:3], degree=degree, **given, **self._inputs[3]
-        )
+        self._inputs = {"x": x[:, self.columns_], "y": y, "family": family, "weights": weights}
+        self._inputs |= options
+        self.model_ = ll.LocalLikelihood(**self._inputs, degree=degree, **given)
         self.span_ = self.model_.span
         return self
 
@@ -66,19 +65,20 @@ class _LocalEstimator(BaseEstimator):
             pending = np.flatnonzero(status != "ok")
             for options in self._fallbacks():
                 if pending.size:
-                    simpler = ll.LocalLikelihood(
-                        *self._inputs[:3], **self._inputs[3], **options
-                    ).fit(x[pending])
+                    simpler = ll.LocalLikelihood(**self._inputs, **options).fit(x[pending])
                     values[pending] = quantity(simpler, pending)
                     pending = pending[simpler.status.values != "ok"]
         kinds = ", ".join(np.unique(status[status != "ok"]))
         if pending.size:
             raise ValueError(
-                f"{pending.size} of {len(x)} rows have no fit ({kinds}), even a global constant one; check that y varies"
+                f"{pending.size} of {len(x)} rows have no fit ({kinds}), even a global "
+                "constant one; check that y varies"
             )
         if kinds:
             warn(
-                f"{(status != 'ok').sum()} of {len(x)} rows had no local fit ({kinds}), and were predicted by a local constant; widen the window, lower the degree, or give a prior"
+                f"{(status != 'ok').sum()} of {len(x)} rows had no local fit ({kinds}), and "
+                "were predicted by a local constant; widen the window, lower the degree, "
+                "or give a prior"
             )
         return values
 
@@ -210,7 +210,7 @@ class LocalLikelihoodClassifier(ClassifierMixin, _LocalEstimator):
         # Every row keeps a little weight, so no class's share is ever exactly 0.
         narrow = {
             "degree": 0,
-            "neighbors": int(np.sqrt(len(self._inputs[0]))),
+            "neighbors": int(np.sqrt(len(self._inputs["x"]))),
             "kernel": _heavy_tailed,
         }
         return [narrow, {"degree": 0, "bandwidth": np.inf}]

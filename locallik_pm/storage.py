@@ -169,12 +169,14 @@ def read(path: str | os.PathLike[str], supplied: Mapping[str, Any]) -> Stored:
         raise ValueError(f"{source} is not a saved fit; load reads only what Fit.save wrote")
     if version != FORMAT:
         raise ValueError(
-            f"{source} has format {version}, newer than this release's {FORMAT}; upgrade locallik-pm"
+            f"{source} has format {version}, newer than this release's {FORMAT}; upgrade "
+            "locallik-pm"
         )
     for name, value in supplied.items():
         if name in content["needed"] and value is None:
             raise ValueError(
-                f"{source} was fitted with your own {name}, {content['needed'][name]!r}, which a file cannot hold; pass it as load(path, {name}=...)"
+                f"{source} was fitted with your own {name}, {content['needed'][name]!r}, "
+                f"which a file cannot hold; pass it as load(path, {name}=...)"
             )
         if name not in content["needed"] and value is not None:
             raise ValueError(f"{source} holds its own {name}; leave {name}= out")
@@ -202,5 +204,6 @@ def _check_supplied(stored: Stored, names: list[str]) -> None:
         again, saved.coef[some], rtol=1e-4, atol=1e-5 * abs(again).max(initial=0)
     ):
         raise ValueError(
-            f"The {' or '.join(names)} passed to load does not give the saved fit; pass the one that it was made with"
+            f"The {' or '.join(names)} passed to load does not give the saved fit; pass the "
+            "one that it was made with"
         )

@@ -99,7 +99,7 @@ def _data(problem: Problem, rows: Ints, known: Mapping[str, Tensor]) -> list[Any
     return data
 
 
-def _log_prior(problem: Problem, values: Tensor, owners: Sequence[int]) -> Tensor:
+def _log_prior(problem: Problem, values: Tensor, owners: Ints | list[int]) -> Tensor:
     """Return the prior's log density of values shaped (..., coefficient)."""
     prior = problem.prior
     terms = [
@@ -111,7 +111,7 @@ def _log_prior(problem: Problem, values: Tensor, owners: Sequence[int]) -> Tenso
 
 
 def _free_values(
-    name: str, problem: Problem, owners: Sequence[int], around: Calibration
+    name: str, problem: Problem, owners: Ints | list[int], around: Calibration
 ) -> tuple[Tensor, Tensor, Any]:
     """Add free variables. Return them, where the objective is evaluated, and a factor on it.
 

@@ -21,13 +21,28 @@ DATES = pd.Series(
 )
 MODELS = {
     "automatic": lambda: ll.LocalLikelihood(X, Y, "gamma", shared=["alpha"], adaptive=True),
-    "dates": lambda: ll.LocalLikelihood(DATES, Y, bandwidth=np.timedelta64(90, "D"), period=pd.Timedelta(days=365)),
-    "labels": lambda: ll.LocalLikelihood({"a/b": X, "é <i>": np.where(W > 0.5, "NA", "")}, np.where(Y > 1, "up", "down"), "categorical", degree=0),
-    "rows": lambda: ll.LocalLikelihood(
-        np.where(W > 0.95, np.nan, X), Y.clip(max=3), "weibull", span=0.8, weights=W.round(1), offset=W, censored=(None, 3), dropna=True,
-        prior={"beta": pm.StudentT.dist(4, mu=0, sigma=2)}, link={"alpha": "softplus"},
+    "dates": lambda: ll.LocalLikelihood(
+        DATES, Y, bandwidth=np.timedelta64(90, "D"), period=pd.Timedelta(days=365)
     ),
-}  # fmt: skip
+    "labels": lambda: ll.LocalLikelihood(
+        {"a/b": X, "é <i>": np.where(W > 0.5, "NA", "")},
+        np.where(Y > 1, "up", "down"),
+        "categorical",
+        degree=0,
+    ),
+    "rows": lambda: ll.LocalLikelihood(
+        np.where(W > 0.95, np.nan, X),
+        Y.clip(max=3),
+        "weibull",
+        span=0.8,
+        weights=W.round(1),
+        offset=W,
+        censored=(None, 3),
+        dropna=True,
+        prior={"beta": pm.StudentT.dist(4, mu=0, sigma=2)},
+        link={"alpha": "softplus"},
+    ),
+}
 
 
 def assert_same(a, b):

@@ -28,7 +28,8 @@ before, start = peak(), time.perf_counter()
 import locallik_pm as ll
 with ll.options(threads=1):
     {job}
-print(f"{{time.perf_counter() - start:.3g}} s, peak {{peak():.0f}} MB, {{peak() - before:.0f}} MB more than before")
+print(f"{{time.perf_counter() - start:.3g}} s", end=", ")
+print(f"peak {{peak():.0f}} MB, {{peak() - before:.0f}} MB more than before")
 """
 FIT = "ll.LocalLikelihood(x, y, 'bernoulli', span=0.3).fit()"
 
@@ -61,13 +62,19 @@ def start_up():
 
 
 def memory():
-    warm = "import locallik_pm as ll\nll.LocalLikelihood(x[:50000], y[:50000], 'bernoulli', span=0.3).fit().band('p')"
+    warm = (
+        "import locallik_pm as ll\nll.LocalLikelihood(x[:50000], y[:50000], 'bernoulli', "
+        "span=0.3).fit().band('p')"
+    )
     for n in (10**6, 10**7):
         in_new_process(f"n = {n:,} ({16 * n / 1e6:.0f} MB of input)", n, FIT, warm)
     in_new_process(
         "Simultaneous band, n = 200,000", 200_000, f"{FIT}.band('p', simultaneous=True)", warm
     )
-    gwr = "ll.LocalLikelihood(rng.random((x.size, 2)), y, 'bernoulli', regressors=rng.random((x.size, 3)), neighbors=200, degree=0).fit()"
+    gwr = (
+        "ll.LocalLikelihood(rng.random((x.size, 2)), y, 'bernoulli', "
+        "regressors=rng.random((x.size, 3)), neighbors=200, degree=0).fit()"
+    )
     for n in (20_000, 200_000):
         in_new_process(f"GWR, n = {n:,}", n, gwr, warm)
 

@@ -16,7 +16,8 @@ QUIET = {"random_seed": 1, "quiet": True, "cores": 1, "chains": 2, "draws": 2000
 def ratios(label, draws, fit, tree):
     found = draws.std(["chain", "draw"]).values / next(iter(fit.standard_errors().values())).values
     print(
-        f"{label}: {found.min():.2f} to {found.max():.2f}, {int(tree.sample_stats['diverging'].sum())} divergences",
+        f"{label}: {found.min():.2f} to {found.max():.2f}, "
+        f"{int(tree.sample_stats['diverging'].sum())} divergences",
         flush=True,
     )
 

@@ -60,7 +60,8 @@ def compare(family, truth, repeats):
     mgcv, locfit = rmse(theirs.swapaxes(0, 1), TRUTHS[truth](AT))
     best = np.nanmin(fixed)
     print(
-        f"| {family}, {truth} | {automatic:.3f} | {best:.3f} | {automatic / best:.2f} | {mgcv:.3f} | {locfit:.3f} |",
+        f"| {family}, {truth} | {automatic:.3f} | {best:.3f} | {automatic / best:.2f} | "
+        f"{mgcv:.3f} | {locfit:.3f} |",
         flush=True,
     )
 
@@ -68,7 +69,8 @@ def compare(family, truth, repeats):
 if __name__ == "__main__":
     warnings.simplefilter("ignore", ll.FitWarning)
     print(
-        "| Setting | Automatic | Best fixed span | Ratio | mgcv | locfit |\n|---|---|---|---|---|---|"
+        "| Setting | Automatic | Best fixed span | Ratio | mgcv | locfit "
+        "|\n|---|---|---|---|---|---|"
     )
     for family in ("poisson", "bernoulli", "normal"):
         for truth in ("wave", "bump"):

@@ -13,11 +13,9 @@ QUIET_SECONDS = 3.0
 
 def with_progress[T](items: Iterable[T], total: int | None, label: str) -> Iterator[T]:
     """Yield the items, and show a bar once they have taken a few seconds."""
-    items, start, done = iter(items), time.monotonic(), 0
-    shown = settings().progress
-    for item in items:
+    items, start, shown = iter(items), time.monotonic(), settings().progress
+    for done, item in enumerate(items, 1):
         yield item
-        done += 1
         if shown and done != total and time.monotonic() - start > QUIET_SECONDS:
             from rich.console import Console
             from rich.progress import track

@@ -1,5 +1,7 @@
 """Finding out, numerically, whether a problem's rows can be compressed into blocks."""
 
+from typing import Any
+
 import numpy as np
 
 from locallik_pm.base.arrays import Floats, Ints
@@ -30,7 +32,7 @@ def compress(problem: Problem, model: Model, products: bool) -> tuple[Blocks, Bl
 def _build(problem: Problem, model: Model, products: bool) -> tuple[Blocks, Blocks]:
     table = model.table
     local = np.flatnonzero(np.array(problem.degrees) >= 0)
-    factors = [(1 + j, -1) for j in local]
+    factors: list[Any] = [(1 + j, -1) for j in local]
     factors += [(1 + j, 1 + k) for j in local for k in local if products and k <= j]
     pairs = np.array(factors, np.int64)
     eta, unit = starting_point(problem)
@@ -63,7 +65,7 @@ def _independent_rows(values: Floats) -> Ints | None:
     """Return a few rows of which all the others are mixtures, if there are such."""
     if not np.isfinite(values).all():
         return None
-    rest, chosen = values / _row_sizes(values), []
+    rest, chosen = values / _row_sizes(values), list[int]()
     for _ in range(MAX_ANCHORS + 1):
         lengths = np.einsum("fr,fr->r", rest, rest)
         if lengths.max() < 1e-24:

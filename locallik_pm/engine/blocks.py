@@ -174,8 +174,8 @@ def gather_blocks(
             continue
         a, b = max(a, first), min(b, end)
         count = blocks.nodes.size if width > 0 else 1
-        if size + (kinds * count if whole else b - a) > window.index.size:
-            return 2 * window.index.size
+        if size + (kinds * count if whole else b - a) > window.rows.size:
+            return 2 * window.rows.size
         if whole:
             for kind in range(kinds):
                 weights = blocks.weights[block, kind]

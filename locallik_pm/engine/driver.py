@@ -77,9 +77,9 @@ def _fill(
     else:
         skip = request.skip[t] if request.skip.size else -1
         size, radius = select_rows(space, target, skip, custom, last.radius[0], window)
-        if size <= window.index.size:
-            gather(model.table, window.index, size, work.data)
-    if size > window.index.size:
+        if size <= window.rows.size:
+            gather(model.table, window.rows, size, work.data)
+    if size > window.rows.size:
         return size, 0.0
     last.radius[0] = radius
     gain = weigh(space, target, radius, size, window)
@@ -195,7 +195,7 @@ def _solve_from(
     custom: Floats,
     records: tuple[Space, Model, Penalty, Blocks, Blocks, Request, Last, Work, Solution],
 ) -> tuple[int, int]:
-    """Fit the targets in `order` from a position on. Return where it stopped, and the room needed."""
+    """Fit the targets in `order` from a position on. Return where it stops, and room it needs."""
     space, model, penalty = refer(records[0]), refer(records[1]), refer(records[2])
     fitting, checking, request = refer(records[3]), refer(records[4]), refer(records[5])
     last, work, out = refer(records[6]), refer(records[7]), refer(records[8])
@@ -211,7 +211,7 @@ def _solve_from(
             size, gain = _fill(
                 space, model, fitting, compressed, request, t, custom[position], last, work
             )
-            if size > work.window.index.size:
+            if size > work.window.rows.size:
                 return position, size
             status = _attempt(space, model, penalty, request, t, size, gain, last, work, out)
             if not compressed:
@@ -220,7 +220,7 @@ def _solve_from(
                 size, gain = _fill(
                     space, model, checking, compressed, request, t, custom[position], last, work
                 )
-                if size <= work.window.index.size and _confirmed(
+                if size <= work.window.rows.size and _confirmed(
                     model, penalty, request, t, size, work, out
                 ):
                     break

@@ -123,7 +123,7 @@ def sandwich(
         subtract_outer(model, work, first, size, window.square, halves, work.meat)
         for m in range(chosen if sketch.size else 0):
             influence, line = work.lines[0], work.lines[1]
-            index, weight = window.index[first:], window.weight[first:]
+            index, weight = window.rows[first:], window.weight[first:]
             influence[:size] = 0.0
             for c in range(count):
                 multiply(score[model.basis.owner[c]], work.design[c, first:], line, size)

@@ -55,8 +55,8 @@ class Job:
 
     def part(self, which: Ints) -> "Job":
         """Return the job for some of the targets."""
-        given, skip = (array[which] if len(array) else array for array in (self.given, self.skip))
-        return replace(self, given=given, skip=skip)
+        given = self.given[which] if len(self.given) else self.given
+        return replace(self, given=given, skip=self.skip[which] if self.skip.size else self.skip)
 
 
 def solve(problem: Problem, points: Floats, job: Job | None = None) -> Solution:
@@ -93,7 +93,7 @@ def _solve_part(problem: Problem, item: tuple[Floats, Job]) -> Solution:
 
 def _allocate(problem: Problem, count: int, job: Job) -> Solution:
     size, chosen = problem.basis.owner.size, job.chosen.size
-    buckets = job.buckets.max() // 2 + 1 if job.buckets.size else 0
+    buckets = int(job.buckets.max()) // 2 + 1 if job.buckets.size else 0
     check_size("The fit", targets=count, numbers=size + chosen * (2 * chosen + buckets))
     side = chosen if job.covariance else 0
     shapes = [

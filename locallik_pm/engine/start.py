@@ -1,6 +1,8 @@
 """A starting point for any family, from a search over values that the data's scale suggests."""
 
 from collections.abc import Mapping
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -142,14 +144,13 @@ def _given_start(likelihood: Likelihood, observations: Observations) -> Floats:
             raise ValueError(f"init gives no value for {name}; give one for each of {names}")
         parameter = likelihood.function([likelihood.values[list(family.by_name).index(name)]])
 
-        def gap(t: Floats, j: int = j, name: str = name, parameter=parameter) -> Floats:  # type: ignore[no-untyped-def]
-            return (
-                parameter(*(t if k == j else 1.0 for k in range(eta.size)), *known)[0]
-                - values[name]
-            )
-
+        gap = partial(_gap, parameter, j, eta.size, known, values[name])
         root = elementwise.find_root(gap, elementwise.bracket_root(gap, 0.25, 0.75).bracket)
         if not root.success:
             raise ValueError(f"init sets {name} to {values[name]}, which is not a valid value")
         eta[j] = root.x
     return eta
+
+
+def _gap(parameter: Any, j: int, count: int, known: list[Any], wanted: float, t: Floats) -> Floats:
+    return parameter(*(t if k == j else 1.0 for k in range(count)), *known)[0] - wanted

@@ -99,9 +99,8 @@ def _valid_points(likelihood: Likelihood, known: list[float]) -> Floats:
             f"The {likelihood.family.name} family has no valid parameters near 0; check valid"
         )
     # Where the family says what is valid, take it at its word.
-    return tries[
-        valid if (likelihood.conditions and likelihood.family.natural) or not finite.any() else finite
-    ][:POINTS]
+    declared = likelihood.conditions and likelihood.family.natural
+    return tries[valid if declared or not finite.any() else finite][:POINTS]
 
 
 def _examine(
@@ -122,13 +121,17 @@ def _examine(
     if (bad := moderate & ~(density < np.inf)).any() or not np.isfinite(density).any():
         where = ys[0][bad.argmax()]
         return {
-            "support": f"the log density is not finite at y = {where:.4g}, inside the support of {family.support}; check valid, {suspects}"
+            "support": (
+                f"the log density is not finite at y = {where:.4g}, inside the support of "
+                f"{family.support}; check valid, {suspects}"
+            )
         }
     mass = np.nan_to_num(np.exp(density + log_weight))
     problems = {}
     if not abs(mass.sum() - 1) < TOLERANCE * (100 if family.width else 1):
         problems["mass"] = (
-            f"it is not normalised: its mass over the support is {mass.sum():.6g}, not 1; check {suspects}"
+            f"it is not normalised: its mass over the support is {mass.sum():.6g}, not 1; "
+            f"check {suspects}"
         )
     ys, mass = (
         [y[mass > 1e-16 * mass.max()] for y in ys],
@@ -162,7 +165,8 @@ def _examine(
     )
     if not np.allclose(here[1:], expected, rtol=1e-3, atol=1e-4):
         problems["slope"] = (
-            "its derivatives differ from finite differences; the log density must be smooth in its parameters"
+            "its derivatives differ from finite differences; the log density must be "
+            "smooth in its parameters"
         )
     return problems | _declared_parts(likelihood, eta, known, ys, mass, some)
 

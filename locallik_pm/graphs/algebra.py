@@ -60,7 +60,7 @@ def split_terms(value: Tensor, variables: Sequence[Tensor]) -> tuple[Tensor, Ten
 
 def data_inputs(outputs: Sequence[Tensor], variables: Sequence[Tensor]) -> list[Tensor]:
     """Return what a loop over the variables needs of the data, with costly steps done already."""
-    varying, costly = set(variables), set()
+    varying, costly = set(variables), set[Tensor]()
     nodes = list(toposort(outputs))
     for node in nodes:
         if varying.intersection(node.inputs):

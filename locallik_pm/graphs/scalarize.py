@@ -39,7 +39,7 @@ REPLACEMENTS = {
 
 
 def scalarize(output: Tensor, failed: float = -np.inf) -> Tensor:
-    """Return an elementwise graph equal to `output`, or to `failed` where its checks would raise."""
+    """Return an elementwise graph equal to `output`, or to `failed` where its checks fail."""
     checks: list[Tensor] = []
     [entries] = _expand([pt.as_tensor(output)], {}, checks)
     if entries.size != 1:

@@ -57,7 +57,7 @@ class Gaussian:
         root = self.root[:, :local, :local]
         size = np.linalg.norm(root, axis=2, keepdims=True)
         size = np.where(size > 0, size, 1.0)
-        # The sketch gives the correlation between targets; each one's covariance is then made exact.
+        # The sketch gives the correlation between targets; each covariance is then made exact.
         sketch = np.concatenate([spread.sketch, 0.03 * root], axis=2) / size
         whiten = matrix_power(sketch @ sketch.swapaxes(1, 2), -0.5)
         loadings = root @ whiten @ sketch

@@ -152,7 +152,7 @@ def split_columns(value: Any, argument: str) -> tuple[list[tuple[str | None, Any
     package = type(value).__module__.partition(".")[0]
     if package == "dask":
         return split_columns(value.compute(), argument)
-    if package == "xarray" and getattr(value, "ndim", 1):
+    if package == "xarray" and getattr(value, "ndim", None) != 0:
         indexed = bool(value.indexes)
         if getattr(value, "ndim", 0) > 2:
             return split_columns(value.values, argument)

@@ -56,7 +56,7 @@ class Covariates:
         return np.ascontiguousarray(np.vstack(self.arrays(columns)).T)
 
     def per_column(self, value: Any, argument: str, positions: Sequence[int]) -> list[Any]:
-        """Spread one value, a list or a dict by name over some columns; None where none is given."""
+        """Spread one value, a list or a dict by name over some columns, with None for gaps."""
         names = [self.names[j] for j in positions]
         if isinstance(value, Mapping):
             given = {
@@ -75,7 +75,7 @@ class Covariates:
         return entries
 
     def lengths(self, value: Any, argument: str, optional: bool = False) -> Floats:
-        """Return a positive distance for each continuous column; 0 where an `optional` one is None."""
+        """Return a positive distance for each continuous column; 0 for an `optional` None."""
         if not self.continuous:
             raise ValueError(
                 f"{argument} needs a column of numbers or dates, but x has only categories"
@@ -104,7 +104,8 @@ def read_geometry(
             and len(columns) > 1
         ):
             raise ValueError(
-                "period must say which columns are periodic: give a dict, or a list with None for the others"
+                "period must say which columns are periodic: give a dict, or a list with "
+                "None for the others"
             )
         period = covariates.lengths(options["period"], "period", optional=True)
         period[np.isinf(period)] = 0.0
@@ -118,7 +119,8 @@ def read_geometry(
             or covariates.continuous_names[0].lower().startswith("lat")
         ):
             raise ValueError(
-                'distance="great_circle" needs x to be longitude then latitude, in degrees, with no period'
+                'distance="great_circle" needs x to be longitude then latitude, in '
+                "degrees, with no period"
             )
         check_latitude(columns[1], "x")
     ordered = np.array([covariates.columns[j].coding.ordered for j in covariates.categorical], bool)
@@ -135,7 +137,7 @@ def check_latitude(latitude: Floats, argument: str) -> None:
 def read_smoothing(
     covariates: Covariates, geometry: Geometry, options: Mapping[str, Any], borrow: float
 ) -> Smoothing:
-    """Return the smoothing that was asked for, with a span of 1 and this `borrow` where none was."""
+    """Return the smoothing that was asked for, by default a span of 1 and this `borrow`."""
     span, neighbors, bandwidth = (options[name] for name in ("span", "neighbors", "bandwidth"))
     if (
         len(
@@ -156,7 +158,8 @@ def read_smoothing(
             or not (0 < float(span) <= 1 or span == np.inf)
         ):
             raise ValueError(
-                f"span must be a share of the rows, above 0 and at most 1, not {span!r}; for a count use neighbors"
+                f"span must be a share of the rows, above 0 and at most 1, not {span!r}; "
+                "for a count use neighbors"
             )
         if float(span) * size + 1e-9 < 1:
             raise ValueError(f"span={span} of {size} rows is less than one row; raise it")
@@ -196,11 +199,13 @@ def _read_borrow(covariates: Covariates, given: Any, default: float) -> tuple[fl
         return (default,) * len(covariates.categorical)
     if not covariates.categorical:
         raise ValueError(
-            'borrow applies to categorical columns, and x has none; declare one with astype("category")'
+            "borrow applies to categorical columns, and x has none; declare one with "
+            'astype("category")'
         )
     shares = covariates.per_column(given, "borrow", covariates.categorical)
     if not all(isinstance(share, Real) and 0 <= float(share) <= 1 for share in shares):
         raise ValueError(
-            f"borrow must be from 0 (separate fits) to 1 (pooled) for each categorical column, not {given!r}"
+            "borrow must be from 0 (separate fits) to 1 (pooled) for each categorical "
+            f"column, not {given!r}"
         )
     return tuple(map(float, shares))

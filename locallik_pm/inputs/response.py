@@ -67,7 +67,8 @@ def read_response(
     columns, support, rows = table.columns["y"], family.support, table.rows
     if len(columns) != (family.width or 1):
         raise ValueError(
-            f"y has {len(columns)} columns, but the {family.name} family needs {family.width or 1}; "
+            f"y has {len(columns)} columns, but the {family.name} family needs "
+            f"{family.width or 1}; "
             'for a vector y use family="multivariate_normal"'
         )
     ys = [wrap_angles(column.values, family) for column in columns]

@@ -28,7 +28,8 @@ def plot_fit(fit: Any, what: str | None, prob: float, quantiles: Any, ax: Any) -
         len(covariates.continuous) == 2 and covariates.categorical
     ):
         raise ValueError(
-            "plot needs x to be one column, with or without categories, or two columns; use to_dataframe"
+            "plot needs x to be one column, with or without categories, or two columns; "
+            "use to_dataframe"
         )
     quantity, options, name, on_y = _subject(fit, what)
     if len(covariates.continuous) == 2:
@@ -182,9 +183,8 @@ def _surface(fit: Any, quantity: str, options: dict[str, Any], name: str, ax: An
         ax.contour(*edges, np.where(faded == 1, np.nan, grid), colors="white", linewidths=0.5)
         ax.pcolormesh(*edges, faded, cmap="gray", vmin=0, vmax=1, alpha=0.7, rasterized=True)
         rows = sample_of(specification.size)
-        scatter(
-            ax, *(shown(c, rows) for c in specification.covariates.columns), "data", color="black"
-        )
+        data = [shown(column, rows) for column in specification.covariates.columns]
+        scatter(ax, data[0], data[1], "data", color="black")
         if beyond.any():
             ax.fill([], [], color="0.88", label="extrapolated (faded)")
     else:

@@ -124,7 +124,14 @@ class Labels:
         """Label θ: all the local coefficients, then the shared values."""
         problem = self.specification.problem
         owners = problem.owners(np.arange(problem.basis.owner.size))
-        return xr.Dataset({
-            block.name + suffix: self.array(theta[..., np.isin(owners, block.predictors)], None, lead, **self.term_axes(block))
-            for block in problem.likelihood.blocks
-        })  # fmt: skip
+        return xr.Dataset(
+            {
+                block.name + suffix: self.array(
+                    theta[..., np.isin(owners, block.predictors)],
+                    None,
+                    lead,
+                    **self.term_axes(block),
+                )
+                for block in problem.likelihood.blocks
+            }
+        )

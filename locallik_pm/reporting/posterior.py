@@ -50,13 +50,17 @@ def sample(
         return np.moveaxis(values, 0, 1).reshape(chains, draws, count, -1)
 
     state = view.state(theta, everything)
-    posterior = xr.Dataset({
-        block.name: labels.array(
-            arranged(np.moveaxis(distribution.parameter(block.name, state), 0, -1)),
-            None, LEAD, **labels.parameter_axes(block.name),
-        )
-        for block in estimate.problem.likelihood.blocks
-    })  # fmt: skip
+    posterior = xr.Dataset(
+        {
+            block.name: labels.array(
+                arranged(np.moveaxis(distribution.parameter(block.name, state), 0, -1)),
+                None,
+                LEAD,
+                **labels.parameter_axes(block.name),
+            )
+            for block in estimate.problem.likelihood.blocks
+        }
+    )
     groups["posterior"] = posterior.merge(
         labels.coefficients(arranged(theta), "_coef", LEAD), compat="override", join="exact"
     )

@@ -28,6 +28,7 @@ def describe_model(specification: Specification, problem: Problem) -> dict[str, 
         for block in likelihood.blocks
         for degree in [problem.degrees[block.predictors[0]]]
     ]
+    parts += [f"{name} (known)" for name in likelihood.known]
     if smoothing.bandwidth:
         size = f"bandwidth {', '.join(f'{h:g}' for h in smoothing.bandwidth)}"
     else:
@@ -43,7 +44,7 @@ def describe_model(specification: Specification, problem: Problem) -> dict[str, 
     kernel = smoothing.kernel if isinstance(smoothing.kernel, str) else "custom"
     facts = {
         "data": f"{y} given {', '.join(covariates.names)}, {problem.geometry.size:,} rows",
-        "family": f"{likelihood.family.name}: {', '.join(parts + [f'{name} (known)' for name in likelihood.known])}",
+        "family": f"{likelihood.family.name}: {', '.join(parts)}",
         "smoothing": f"{kernel} kernel, {size}" + (f" ({', '.join(notes)})" if notes else ""),
     }
     listed = {
@@ -93,7 +94,8 @@ def as_html(title: str, facts: Mapping[str, str], table: pd.DataFrame | None = N
     )
     below = "" if table is None else table.to_html(float_format="{:.4g}".format, escape=True)
     # tex2jax_ignore keeps a notebook from reading dollar signs as mathematics.
-    return f'<div class="tex2jax_ignore mathjax_ignore"><b>{title}</b><table>{rows}</table>{below}</div>'
+    body = f"<b>{title}</b><table>{rows}</table>{below}"
+    return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'
 
 
 def as_frame(labels: Labels, arrays: Mapping[Any, xr.DataArray]) -> pd.DataFrame:

@@ -37,7 +37,8 @@ def sort_known(
             continue
         if value.ndim > 1 or (value.ndim and int(value.shape.eval()[0]) != specification.size):
             raise ValueError(
-                f"known[{given!r}] must be one value, or one for each of the {specification.size} rows"
+                f"known[{given!r}] must be one value, or one for each of the "
+                f"{specification.size} rows"
             )
         by_row = value[np.arange(specification.size)[specification.used]] if value.ndim else value
         if variables.isdisjoint(ancestors([value])):
@@ -53,7 +54,7 @@ def _read_coef(problem: Problem, coef: Any, count: int) -> dict[int, Tensor]:
         if len(blocks) > 1:
             raise ValueError(f"coef must be a dict with entries for any of {list(blocks)}")
         coef = dict.fromkeys(blocks, coef)
-    tensors = {}
+    tensors: dict[int, Tensor] = {}
     for given, value in (coef or {}).items():
         block, tensor = (
             blocks[choose(given, blocks, "local parameter in coef")],

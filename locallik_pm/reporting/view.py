@@ -187,7 +187,8 @@ class View:
             max(local.values()) if problem.likelihood.links is None else local.get(name, 0)
         ) < order:
             raise ValueError(
-                f"A derivative of order {order} needs a local polynomial of that degree for {name}; raise its degree"
+                f"A derivative of order {order} needs a local polynomial of that degree for "
+                f"{name}; raise its degree"
             )
         power = basis.powers[:, axis]
         chosen = np.flatnonzero((power == basis.powers.sum(axis=1)) & (power <= order))

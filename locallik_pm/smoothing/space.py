@@ -172,7 +172,7 @@ class Geometry:
         return np.empty((0, 2, 1)) if self.on_a_line else bounding_boxes(self._points)
 
     @cached_property
-    def _levels(self) -> tuple[Floats, Floats]:
+    def _levels(self) -> tuple[Floats, Any]:
         combinations, which = distinct(self.codes.T)
         return combinations, np.bincount(which, self.mass if self.mass.size else None)
 
@@ -213,7 +213,7 @@ class Geometry:
         extent = np.ones(len(points)) * (smoothing.stretch(points) if smoothing.stretch else 1.0)
         if smoothing.by_neighbors and np.isfinite(smoothing.scale or 1.0).any():
             if smoothing.span is None:
-                extent *= smoothing.neighbors
+                extent *= smoothing.neighbors or 1
             else:
                 extent *= smoothing.span * (self._mass_around(codes, smoothing.borrow) - leave_out)
             extent = np.maximum(np.floor(extent + 1e-9), 1.0) + leave_out

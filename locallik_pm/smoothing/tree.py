@@ -1,4 +1,4 @@
-"""A tree over ordered rows. Node 1 holds them all; nodes 2i and 2i + 1 hold the halves of node i."""
+"""A tree over ordered rows. Node 1 holds them all; nodes 2i and 2i + 1 halve node i."""
 
 import numpy as np
 

@@ -24,7 +24,7 @@ class Window(NamedTuple):
     a `single` row sets its leverage, which for a block is negligible and left at 0.
     """
 
-    index: Ints
+    rows: Ints
     z: Floats
     weight: Floats
     square: Floats
@@ -81,7 +81,7 @@ def range_on_line(space: Space, target: Floats) -> tuple[int, int, float]:
 @merged
 def _search(space: Space, target: Floats, hint: float, window: Window) -> tuple[int, float]:
     """List a window's rows through the tree. `hint` is the radius of a nearby target, or 0."""
-    index, squared, share = window.index, window.spare, window.single
+    index, squared, share = window.rows, window.spare, window.single
     values, masses, mass = window.square, window.weight, space.mass
     radius, size, limit = target[-1], 0, -1.0
     if space.by_neighbors:
@@ -126,7 +126,7 @@ def select_rows(
     Row `skip` is left out. `custom` is empty, or holds a user's kernel weight for every row. A
     number beyond the window's room asks for a larger window.
     """
-    index, share, case = window.index, window.single, space.weight
+    index, share, case = window.rows, window.single, space.weight
     weight, square = window.weight, window.square
     if len(space.boxes):
         size, radius = _search(space, target, hint, window)
@@ -224,7 +224,7 @@ def _rescale(window: Window, size: int, kernel: Floats, factor: float) -> None:
 def _fill(whole: Space, target: Floats, custom: Floats, room: Window) -> int:
     space, window = refer(whole), refer(room)
     size, radius = select_rows(space, target, np.int64(-1), custom, 0.0, window)
-    if size <= window.index.size:
+    if size <= window.rows.size:
         weigh(space, target, radius, size, window)
     return size
 
@@ -236,7 +236,7 @@ def _listed(space: Space, target: Floats, custom: Floats) -> tuple[Ints, Floats,
         window = make_window(space, room)
         size = _fill(space, target, custom, window)
     z = window.z[: 2 if space.sphere else len(window.z), :size].copy()
-    return window.index[:size].copy(), z, window.weight[:size].copy()
+    return window.rows[:size].copy(), z, window.weight[:size].copy()
 
 
 def custom_weights(space: Space, kernel: Any, target: Floats) -> Floats:

@@ -25,13 +25,29 @@ def read_only(values):
 @pytest.mark.parametrize(
     "hold",
     [
-        list, tuple, read_only, np.ma.array, pd.Series, pd.DataFrame, pd.Index, xr.DataArray, pl.Series, pa.array,
-        lambda v: v.astype(np.float32), lambda v: v.astype(np.uint8), lambda v: v.astype(">f8"), lambda v: v.astype(object),
-        lambda v: v[:, None], lambda v: np.repeat(v, 2)[::2], lambda v: pd.Series(v, dtype="Int64"),
-        lambda v: pd.Series(v, dtype="double[pyarrow]"), lambda v: pl.DataFrame({"v": v}), lambda v: pa.table({"v": v}),
+        list,
+        tuple,
+        read_only,
+        np.ma.array,
+        pd.Series,
+        pd.DataFrame,
+        pd.Index,
+        xr.DataArray,
+        pl.Series,
+        pa.array,
+        lambda v: v.astype(np.float32),
+        lambda v: v.astype(np.uint8),
+        lambda v: v.astype(">f8"),
+        lambda v: v.astype(object),
+        lambda v: v[:, None],
+        lambda v: np.repeat(v, 2)[::2],
+        lambda v: pd.Series(v, dtype="Int64"),
+        lambda v: pd.Series(v, dtype="double[pyarrow]"),
+        lambda v: pl.DataFrame({"v": v}),
+        lambda v: pa.table({"v": v}),
         lambda v: [decimal.Decimal(int(k)) for k in v],
     ],
-)  # fmt: skip
+)
 def test_any_container_gives_the_float64_result(hold):
     found = mean(hold(X), hold(Y), hold(np.array([3, 11])), weights=hold(X + 1), offset=hold(Y))
     np.testing.assert_array_equal(found, mean(X * 1.0, Y * 1.0, weights=X + 1.0, offset=Y * 1.0))

@@ -17,9 +17,16 @@ def test_equals_gwr4_on_tokyo_mortality():
         libpysal.examples.get_path("tokyo_BS_NN_OFF_listwise.csv"), skipinitialspace=True
     )
     model = ll.LocalLikelihood(
-        data[["X_CENTROID", "Y_CENTROID"]], data["db2564"], "poisson", offset=np.log(data["eb2564"]),
-        regressors=data[REGRESSORS], kernel="bisquare", neighbors=100, degree=0, scale=False,
-    )  # fmt: skip
+        data[["X_CENTROID", "Y_CENTROID"]],
+        data["db2564"],
+        "poisson",
+        offset=np.log(data["eb2564"]),
+        regressors=data[REGRESSORS],
+        kernel="bisquare",
+        neighbors=100,
+        degree=0,
+        scale=False,
+    )
     fit, checks, names = model.fit(), model.diagnostics(), ["Intercept", *REGRESSORS]
     np.testing.assert_allclose(
         fit.effects["mu"].sel(regressor=names), gwr4[[f"est_{n}" for n in names]], atol=1e-4
