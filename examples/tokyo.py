@@ -15,6 +15,7 @@ model = ll.LocalLikelihood(
     offset=np.log(data["eb2564"]),
     regressors=data[["OCC_TEC", "OWNH", "POP65", "UNEMP"]],
     kernel="bisquare",
+    neighbors=100,
     degree=0,
     scale=False,
 )

@@ -97,7 +97,8 @@ def at_given(
     if not evaluate(model, penalty, work, rows, work.here) < np.inf:
         return INVALID
     work.moving[:] = True
-    if not find_step(model, work, total, 1e-13):
+    # Away from a maximum, the coupling of a location and a scale can be all but singular.
+    if not find_step(model, work, total, 1e-13, not step):
         return NOT_CONVERGED
     if step:
         add_multiple(1.0, work.step, work.here.coef, given.size)

@@ -177,7 +177,7 @@ def _confirmed(
     copy(start, work.here.coef, start.size)
     if np.isnan(evaluate(model, penalty, work, size, work.here)):
         return False
-    if not find_step(model, work, out.rows[t], 1e-11):
+    if not find_step(model, work, out.rows[t], 1e-11, request.mode != STEP):
         return False
     for c in range(start.size):
         if (

@@ -47,15 +47,19 @@ def _choose_moving(penalty: Penalty, work: Work) -> None:
 
 
 @inner
-def find_step(model: Model, work: Work, total: float, pivot: float) -> bool:
-    """Solve for the Newton step. Return False if it had to be damped to point uphill."""
-    curvature, owner, count = work.here.curvature, model.basis.owner, work.step.size
+def find_step(model: Model, work: Work, total: float, pivot: float, coupled: bool) -> bool:
+    """Solve for the Newton step. Return False if it had to be damped to point uphill.
+
+    Unless `coupled`, each parameter steps as if the others stood still.
+    """
+    curvature, group, count = work.here.curvature, model.group, work.step.size
     attempt, damping = 0, 0.0
-    # Try it as it is, then with the predictors uncoupled, then with ever more on the diagonal.
+    # Try it as it is, then with the parameters uncoupled, then with ever more on the diagonal.
     for attempt in range(40):
+        apart = attempt > 0 or not coupled
         for a in range(count):
             for b in range(a + 1):
-                work.factor[a, b] = 0.0 if attempt and owner[a] != owner[b] else curvature[a, b]
+                work.factor[a, b] = 0.0 if apart and group[a] != group[b] else curvature[a, b]
             work.factor[a, a] += damping * (
                 abs(curvature[a, a]) + 1e-14 * total / model.unit[a] ** 2
             )
@@ -92,7 +96,7 @@ def maximise(
     previous, sharpness, drifting, blocked = np.inf, 0.0, False, False
     for _ in range(steps):
         _choose_moving(penalty, work)
-        concave = find_step(model, work, total, 1e-13)
+        concave = find_step(model, work, total, 1e-13, np.True_)
         gain = dot(here.gradient, step, count)
         stride, length, sharpness, unruled = 0.0, 1.0, 0.0, False
         for c in range(count):

@@ -197,6 +197,7 @@ def _model(problem: Problem) -> Model:
     level = (basis.parent < 0) & (basis.regressor < 0)
     blocks = [block for block in likelihood.blocks if problem.degrees[block.predictors[0]] >= 0]
     pure = np.array([block.unit_free for block in likelihood.blocks for _ in block.predictors])
+    ends = [block.predictors.stop for block in likelihood.blocks]
     concave = len(blocks) == 1 or likelihood.links is None
     warm_rows = 0.0 if concave else 15.0 * basis.owner.size
     return Model(
@@ -212,6 +213,7 @@ def _model(problem: Problem) -> Model:
         norm=norm,
         capped=pure[basis.owner],
         stage=2 * (basis.owner >= blocks[0].predictors.stop) + ~level,
+        group=np.searchsorted(ends, basis.owner, "right") * (likelihood.links is not None),
         constrained=bool(likelihood.conditions),
         warm_rows=warm_rows if likelihood.family.unimodal else np.inf,
     )

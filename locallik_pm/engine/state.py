@@ -26,6 +26,7 @@ class Model(NamedTuple):
     norm: Floats  # The typical size of its column.
     capped: Mask  # Whether a step of many units is too far to try.
     stage: Ints  # When a fit from scratch first lets it move.
+    group: Ints  # Its parameter; natural parameters form one group.
     constrained: bool
     warm_rows: float  # How large a window must be for a neighbour's fit to be a safe start.
 

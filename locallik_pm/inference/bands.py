@@ -16,6 +16,8 @@ from locallik_pm.inference.gaussian import Gaussian
 
 SUPREMUM_DRAWS, CLIMBS = 2000, 4
 FEWEST_FREEDOM = 10
+ANGLES = np.arange(24) * np.pi / 12
+DISC = np.c_[np.cos(ANGLES), np.sin(ANGLES)]
 
 # From θ, shaped (target, 1 or value, entry), to results shaped (target, value).
 type Quantity = Callable[[Floats], Floats]
@@ -64,7 +66,20 @@ def _greatest(at: Quantity, best: Floats, rise: Floats, radius: float, step: flo
 
     A function that only rises needs one step. A density can peak inside the ball.
     """
-    point, start = np.zeros_like(rise), best
+    point, start, opposite = np.zeros_like(rise), best, at(-radius * rise)
+    if rise.shape[-1] == 2:  # A density can have several peaks over a location and a scale.
+        for candidate in radius * DISC:
+            value = at(np.broadcast_to(candidate, (len(rise), 1, 2)))
+            point, best = (
+                np.where((value > best)[..., None], candidate, point),
+                np.fmax(best, value),
+            )
+        reached = at(radius * rise)
+        point, best = (
+            np.where((reached > best)[..., None], radius * rise, point),
+            np.fmax(best, reached),
+        )
+        rise = _uphill(at, point, best, step)
     for remaining in reversed(range(CLIMBS)):
         move = np.where(rise.any(axis=-1, keepdims=True), radius * rise - point, 0.0)
         if not np.nanmax(abs(move), initial=0) > 0.01:
@@ -85,7 +100,8 @@ def _greatest(at: Quantity, best: Floats, rise: Floats, radius: float, step: flo
             rise = _uphill(at, point, best, step)
     # A peak inside is found only to rounding, and the truth may sit exactly on it.
     inside = np.linalg.norm(point, axis=-1) < 0.99 * radius
-    return np.where(inside & (step < 1e-2) & (best > start), best + 1e-4 * (best - start), best)
+    best = np.where(inside & (step < 1e-2) & (best > start), best + 1e-4 * (best - start), best)
+    return np.fmax(best, opposite)  # Beyond a density's peak, it may fall further on that side.
 
 
 def _supremum(gaussian: Gaussian, rise: Floats, prob: float) -> float:

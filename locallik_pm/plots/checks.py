@@ -64,7 +64,10 @@ def plot_selection(table: pd.DataFrame, ax: Any) -> Any:
     """Do the work of `Selection.plot`."""
     table, ax = table.head(MOST_CANDIDATES), axes_for(ax)
     options = table.loc[:, :"elpd"].iloc[:, :-1].astype(str)
-    varied = [name for name in options if options[name].nunique() > 1] or ["family"]
+    families = options.groupby("family")
+    varied = ["family"] + [
+        name for name in options.columns[1:] if families[name].nunique().max() > 1
+    ]
     labels = [
         ", ".join(row[n] if n in ("family", "kernel") else f"{n} {row[n]}" for n in varied)
         for _, row in options.iterrows()
@@ -85,4 +88,4 @@ def plot_selection(table: pd.DataFrame, ax: Any) -> Any:
         )
     ax.set_yticks(places, [plain(label) for label in labels])
     ax.set_ylim(len(table) - 0.5, -0.5)
-    return finish(ax, None, "leave-one-out log density less the best, ± 1 standard error", "")
+    return finish(ax, None, "score less the best, ± 1 SE", "")

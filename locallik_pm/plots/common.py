@@ -48,11 +48,14 @@ def finish(ax: Any, x: Column | None, xlabel: str, ylabel: str, legend: bool = T
         ax.xaxis.set_major_formatter(
             ConciseDateFormatter(ax.xaxis.get_major_locator(), x and x.coding.zone)
         )
+    inches = ax.get_position().width * ax.figure.get_figwidth()
     if legend and (count := len(ax.get_legend_handles_labels()[0])):
         ax.legend(
             loc="lower left",
             bbox_to_anchor=(0, 1),
-            ncols=min(count, 4),
+            ncols=min(count, 5 if inches > 4.5 else 2),
+            columnspacing=1.0,
+            handlelength=1.5,
             frameon=False,
             fontsize="small",
             borderaxespad=0.2,

@@ -18,8 +18,6 @@ from locallik_pm.plots.common import (
     shown,
 )
 
-MOST_CURVES = 8
-
 
 def plot_fit(fit: Any, what: str | None, prob: float, quantiles: Any, ax: Any) -> Any:
     """Do the work of `Fit.plot`."""
@@ -170,7 +168,7 @@ def _surface(fit: Any, quantity: str, options: dict[str, Any], name: str, ax: An
     values, beyond, failed = found.ravel(), fit.extrapolated.values, fit.status.values != "ok"
     trusted = values[~beyond & ~failed] if (~beyond & ~failed).any() else np.nan_to_num(values)
     style: dict[str, Any] = {"cmap": "viridis", "vmin": trusted.min(), "vmax": trusted.max()}
-    if quantity in specification.regressors:
+    if quantity in specification.regressors and trusted.min() < 0 < trusted.max():
         style = {"cmap": "RdBu_r", "vmin": -abs(trusted).max(), "vmax": abs(trusted).max()}
     (_, first, across), (_, second, up) = (
         np.unique(c.values, return_index=True, return_inverse=True) for c in columns

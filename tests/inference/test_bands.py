@@ -96,3 +96,9 @@ def test_bands_cover(setting):
     found = simulate(*setting, repeats=50)
     assert 92 < found["pointwise"] < 98.5
     assert found["simultaneous"] >= 84
+
+
+def test_a_band_on_mcycle_never_leaves_the_range_of_the_data_far_behind(mcycle):
+    """A joint Newton step in the location and the scale can be all but singular."""
+    band = ll.LocalLikelihood(mcycle["times"], mcycle["accel"], span=0.235).fit().band("mu")
+    assert (band.upper - band.lower).max() < 70
