@@ -103,7 +103,7 @@ def read_table(
             columns[name], indexes[name] = read_like(value, like[name], name)
         else:
             columns[name], indexes[name] = read_columns(value, name, kinds.get(name, "number"))
-    first = "the targets" if size is not None else next(iter(columns))
+    first = "the fit" if size is not None else next(iter(columns))
     size = max(c.values.size for c in columns[first]) if size is None else size
     if not size:
         raise ValueError(f"{first} has no rows; give at least one")
