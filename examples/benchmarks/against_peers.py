@@ -79,7 +79,11 @@ def many_rows():
     report("Twelve spans, n = 100,000", ours, theirs, "lcvplot")
     ours, _ = seconds(lambda: ll.LocalLikelihood(x, y, "poisson").fit(AT).band("mu"))
     theirs, _ = r_seconds(
-        "predict(bam(y ~ s(x), family=poisson), data.frame(x=at), se.fit=TRUE)$fit", x=x, y=y, at=AT
+        "predict(bam(y ~ s(x, bs='cr'), family=poisson, discrete=TRUE), "
+        "data.frame(x=at), se.fit=TRUE)$fit",
+        x=x,
+        y=y,
+        at=AT,
     )
     report("Automatic span, fit and band, n = 100,000", ours, theirs, "bam")
 

@@ -120,7 +120,7 @@ def families():
             x, y, family, span=1, known={"n": 5} if family == "binomial" else None
         )
         rows = model._specification.problem.observations
-        eta = np.full((len(rows.likelihood.eta), 5000), 0.3)
+        eta = RNG.uniform(0, 0.5, (len(rows.likelihood.eta), 5000))
         time, _ = seconds(lambda rows=rows, eta=eta: rows.evaluate(eta))
         print(f"| {model.family.name} | {len(eta)} | {time / 5000 * 1e9:.1f} ns |")
 

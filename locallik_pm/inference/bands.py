@@ -67,6 +67,9 @@ def _greatest(at: Quantity, best: Floats, rise: Floats, radius: float, step: flo
     A function that only rises needs one step. A density can peak inside the ball.
     """
     point, start, opposite = np.zeros_like(rise), best, at(-radius * rise)
+    reached = at(radius * rise)
+    if step < 1e-2 and abs(_uphill(at, radius * rise, reached, step) - rise).max() < 1e-3:
+        return np.fmax(best, np.fmax(reached, opposite))
     if rise.shape[-1] == 2:  # A density can have several peaks over a location and a scale.
         for candidate in radius * DISC:
             value = at(np.broadcast_to(candidate, (len(rise), 1, 2)))
@@ -74,7 +77,6 @@ def _greatest(at: Quantity, best: Floats, rise: Floats, radius: float, step: flo
                 np.where((value > best)[..., None], candidate, point),
                 np.fmax(best, value),
             )
-        reached = at(radius * rise)
         point, best = (
             np.where((reached > best)[..., None], radius * rise, point),
             np.fmax(best, reached),

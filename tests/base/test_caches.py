@@ -19,7 +19,9 @@ assert abs(fit.params["mu"].item() - 3) < 1e-9
 def test_two_processes_can_fill_one_empty_cache(tmp_path):
     environment = os.environ | {"PYTENSOR_FLAGS": f"base_compiledir={tmp_path}"}
     for count in (2, 1):
-        runs = [subprocess.Popen([sys.executable, "-c", SCRIPT], env=environment) for _ in range(count)]
+        runs = [
+            subprocess.Popen([sys.executable, "-c", SCRIPT], env=environment) for _ in range(count)
+        ]
         assert [run.wait() for run in runs] == [0] * count
         assert list(tmp_path.rglob("*.nbi"))
 
