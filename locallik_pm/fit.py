@@ -98,12 +98,14 @@ class Fit:
     def _under(self, given: dict[str, Any]) -> View:
         for name in given:
             choose(name, ["regressors", "offset", "known"], "argument")
-        return self.given(**given)._view
+        view = self.given(**given)._view
+        view.warn_if_invalid()
+        return view
 
     @property
     def params(self) -> xr.Dataset:
         """The distribution's parameters, named as in PyMC."""
-        view = self._view
+        view = self._under({})
         return xr.Dataset(
             {
                 name: view.values(view.parameter(name), name)

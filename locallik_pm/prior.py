@@ -1,7 +1,7 @@
 """Priors on the coefficients, as graphs that the engine and the PyMC term share."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
@@ -33,14 +33,10 @@ class Prior:
     """An unnamed PyMC distribution, or None, for the coefficients of each predictor."""
 
     distributions: Sequence[Any]
+    value: Tensor = field(default_factory=pt.dscalar)  # A coefficient.
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Prior, (self.distributions,)
-
-    @cached_property
-    def value(self) -> Tensor:
-        """A coefficient."""
-        return pt.dscalar()
 
     @cached_property
     def densities(self) -> list[Tensor | None]:
@@ -57,10 +53,10 @@ class Prior:
     @cached_property
     def rows(self) -> RowFunction:
         """From (coefficient, predictor) to the log density and its two derivatives."""
-        predictor = pt.dscalar()
+        predictor, densities = pt.dscalar(), self.densities
         outputs = [pt.constant(0.0, dtype="float64")] * 3
-        for density in dict.fromkeys(d for d in self.densities if d is not None):
-            owners = [j for j, other in enumerate(self.densities) if other is density]
+        for density in dict.fromkeys(d for d in densities if d is not None):
+            owners = [j for j, other in enumerate(densities) if other is density]
             chosen = sum(1.0 * pt.eq(predictor, j) for j in owners) > 0
             own = algebra.derivatives(density, [self.value])
             outputs = [pt.switch(chosen, *pair) for pair in zip(own, outputs, strict=True)]

@@ -64,6 +64,10 @@ class Likelihood:
     known: tuple[str, ...]
     bounds: tuple[str, ...] = ()
 
+    def __post_init__(self) -> None:
+        # Make the inputs now: threads that each made their own would build graphs that do not meet.
+        _ = self.eta, self.data
+
     def __reduce__(self) -> tuple[Any, ...]:
         return likelihood_for, (self.family, self.links, self.known, self.bounds)
 

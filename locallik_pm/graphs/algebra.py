@@ -1,5 +1,6 @@
 """Simplifying and differentiating graphs of scalars."""
 
+import threading
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -15,6 +16,7 @@ from locallik_pm.graphs.ops import Tensor
 from locallik_pm.graphs.scalarize import flatten
 
 CHEAP = (ps.Add, ps.Sub, ps.Mul, ps.Neg, ps.Switch, ps.Cast, ps.LogicalComparison, ps.BinaryBitOp)
+_REWRITING = threading.Lock()  # PyTensor's rewriters are shared, and keep state.
 
 
 def scalars(count: int) -> list[Tensor]:
@@ -24,7 +26,8 @@ def scalars(count: int) -> list[Tensor]:
 
 def simplify(outputs: Sequence[Tensor]) -> list[Tensor]:
     """Apply the rewrites that PyMC applies before it differentiates, such as log(exp(x)) = x."""
-    rewritten = rewrite_graph(list(outputs), include=("canonicalize", "stabilize"), clone=True)
+    with _REWRITING:
+        rewritten = rewrite_graph(list(outputs), include=("canonicalize", "stabilize"), clone=True)
     return flatten(rewritten)  # A rewrite can bring in a compound operation.
 
 

@@ -1,5 +1,6 @@
 """NUTS on the calibrated Potential, with one model for all targets."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -39,6 +40,12 @@ def sample_nuts(
     statistics = xr.concat([stats for _, stats in runs], "chain").assign_coords(
         chain=np.arange(chains)
     )
+    if "diverging" in statistics and (diverged := int(statistics["diverging"].sum())):
+        warnings.warn(
+            f"{diverged} of {chains * draws} NUTS draws diverged, so the posterior may be wrong; "
+            'raise target_accept, use the default link, or use method="laplace"',
+            stacklevel=4,
+        )
     for chain in range(chains):
         _couple(theta[:, chain], gaussian, gaussian.deviations(draws, rng))
     return theta, statistics

@@ -10,6 +10,7 @@ import numpy as np
 
 from locallik_pm.base.arrays import Floats, Ints, Mask, check_size
 from locallik_pm.base.messages import choose, refuse_rows, whole_number
+from locallik_pm.base.status import OK, warn
 from locallik_pm.estimate import Estimate
 from locallik_pm.inputs.columns import read_columns, read_like
 from locallik_pm.inputs.response import wrap_angles
@@ -79,6 +80,26 @@ class View:
                 f"pass {needed} with those at the targets"
             )
 
+    @property
+    def _may_leave_valid_set(self) -> bool:
+        """Tell whether the conditions can make parameters invalid where the fit itself is not."""
+        moved = self.conditions.offset is not None or bool(self.labels.specification.regressors)
+        return moved and bool(self.estimate.problem.likelihood.conditions)
+
+    def _valid(self, eta: Any) -> Mask:
+        observations = self.estimate.problem.observations
+        return observations.likelihood.valid(eta, [c.flat[0] for c in observations.known])
+
+    def warn_if_invalid(self) -> None:
+        """Warn of targets that were fitted, but have no valid parameters under the conditions."""
+        if self._may_leave_valid_set:
+            lost = np.isnan(self.centre()[0][:, 0]) & (self.estimate.status == OK)
+            if lost.any():
+                warn(
+                    f"{lost.sum()} targets have no valid parameters at these regressors and "
+                    "offset, and hold NaN; give values like the data's, or use the default link"
+                )
+
     def state(self, theta: Floats, chosen: Ints) -> list[Floats]:
         """Return the predictors and known parameters for θ, shaped (target, any, entry)."""
         conditions = self.conditions
@@ -86,6 +107,8 @@ class View:
         eta = self.estimate.problem.from_theta(theta, chosen, regressors)
         if conditions.offset is not None:
             eta[0] += conditions.offset[:, None]
+        if self._may_leave_valid_set:
+            eta = np.where(self._valid(eta), eta, np.nan)
         return [*eta, *(c[:, None] if c.ndim else c for c in self.known.values())]
 
     def centre(self) -> list[Floats]:
@@ -98,10 +121,7 @@ class View:
         likelihood = self.estimate.problem.likelihood
         if not likelihood.conditions:
             return None
-        stand_ins = [c.flat[0] for c in self.estimate.problem.observations.known]
-        return lambda theta: likelihood.valid(
-            self.state(theta, chosen)[: len(likelihood.eta)], stand_ins
-        )
+        return lambda theta: self._valid(self.state(theta, chosen)[: len(likelihood.eta)])
 
     def values(self, quantity: Quantity, name: str) -> Any:
         """Return a quantity at the estimate, labelled."""

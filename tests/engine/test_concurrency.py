@@ -86,3 +86,20 @@ def test_dask_workers_give_the_local_results(client, model, counts):
     assert submit.call_count >= 8
     for found, expected in zip(remote, work(), strict=True):
         np.testing.assert_allclose(found, expected, rtol=0, atol=1e-8)
+
+
+def test_threads_can_be_first_to_use_a_family(noisy):
+    family = ll.ExponentialFamily("fresh", lambda y: [y], None, lambda eta: 0.5 * eta[0] ** 2)
+    together = threading.Barrier(6)
+
+    def fit(_):
+        together.wait()
+        return (
+            ll.LocalLikelihood(*noisy, family, degree=0, bandwidth=np.inf)
+            .fit([0.5])
+            .params["eta"]
+            .item()
+        )
+
+    with ThreadPoolExecutor(6) as pool:
+        np.testing.assert_allclose(list(pool.map(fit, range(6))), noisy[1].mean())

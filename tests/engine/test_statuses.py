@@ -181,3 +181,11 @@ def test_random_small_problems_agree_with_a_linear_programme_and_an_optimiser():
     assert counts["ok"] > 50
     assert counts["unbounded"] > 10
     assert not [verdict for verdict in counts if verdict.startswith("WRONG")]
+
+
+def test_an_offset_that_leaves_the_valid_parameters_gives_nan(rng):
+    fit = ll.LocalLikelihood(
+        X, rng.exponential(size=30), "exponential", link="natural", degree=0, span=1
+    ).fit([0.2, 0.8])
+    with pytest.warns(ll.FitWarning, match="1 targets have no valid parameters"):
+        assert np.isnan(fit.mean(offset=[0, 50])).values.tolist() == [False, True]

@@ -95,3 +95,8 @@ def test_nuts_with_a_prior_and_a_shared_value(rng, prior):
     np.testing.assert_allclose(
         np.log(drawn["sigma"]).std(), fit.standard_errors()["sigma"][0], rtol=0.12
     )
+
+
+def test_divergences_are_reported(fit):
+    with pytest.warns(UserWarning, match="NUTS draws diverged"):
+        fit.sample(20, "nuts", random_seed=1, tune=0, nuts={"step_scale": 1e3}, cores=1, quiet=True)

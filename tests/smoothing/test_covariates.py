@@ -46,6 +46,24 @@ def test_equals_gwr4_on_tokyo_mortality():
         fit.mean()
 
 
+@pytest.mark.parametrize(
+    ("output", "options"),
+    [
+        ("georgia_BS_NN_listwise.csv", {"kernel": "bisquare", "neighbors": 90}),
+        ("georgia_GS_F_listwise.csv", {"kernel": "gaussian", "bandwidth": 87308.298}),
+    ],
+)
+def test_equals_gwr4_on_georgia(output, options):
+    data = pd.read_csv(libpysal.examples.get_path("GData_utm.csv"))
+    gwr4 = pd.read_csv(libpysal.examples.get_path(output), skipinitialspace=True)
+    names = ["PctRural", "PctPov", "PctBlack"]
+    model = ll.LocalLikelihood(
+        data[["X", "Y"]], data["PctBach"], regressors=data[names], degree=0, scale=False, **options
+    )
+    expected = gwr4[[f"est_{name}" for name in ["Intercept", *names]]]
+    np.testing.assert_allclose(model.fit().effects["mu"], expected, atol=1e-4)
+
+
 def test_varying_coefficients_are_recovered_within_their_bands(rng):
     x, w, at = rng.random(4000), rng.normal(size=4000), np.linspace(0.1, 0.9, 5)
     fit = ll.LocalLikelihood(
