@@ -155,3 +155,8 @@ class Assessment:
         """What the corrected AIC adds to -2 log-likelihood, or to the deviance."""
         rows = self.problem.geometry.size
         return np.inf if self.df >= rows - 1 else 2 * self.df * rows / (rows - self.df - 1)
+
+    @property
+    def aicc(self) -> float:
+        """The corrected AIC."""
+        return self.aicc_penalty - 2 * self.log_likelihood

@@ -62,6 +62,11 @@ class Observations:
         start = self.likelihood.family.width or 1
         return self.data[start : start + len(self.likelihood.known)]
 
+    @property
+    def typical_known(self) -> list[float]:
+        """One row's known parameters, to stand in at a target when validity is tested."""
+        return [column.flat[0] for column in self.known]
+
     @cached_property
     def points(self) -> Floats:
         """The rows as targets, shaped (row, columns then codes)."""

@@ -166,7 +166,7 @@ def _assess(
     assessment = Assessment(problem)
     record = {
         "df": assessment.df,
-        "aicc": assessment.aicc_penalty - 2 * assessment.log_likelihood,
+        "aicc": assessment.aicc,
         "failed": int((assessment.status != OK).sum()),
     }
     return problem.choices, record, problem.observations.restore(assessment.scores)

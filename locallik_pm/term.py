@@ -171,7 +171,7 @@ def add_local_term(
     if likelihood.conditions and not len(problem.observations.regressors):
         state = [
             *predictors(problem, coef, problem.fixed),
-            *(c.flat[0] for c in problem.observations.known),
+            *problem.observations.typical_known,
         ]
         tests = on_tensors(likelihood.conditions, [*likelihood.eta, *likelihood.given], state)
         total = pt.switch(reduce(pt.and_, tests), total, -np.inf)

@@ -196,7 +196,6 @@ def _model(problem: Problem) -> Model:
     norm = observations.cache["norms",][basis.regressor]
     level = (basis.parent < 0) & (basis.regressor < 0)
     blocks = [block for block in likelihood.blocks if problem.degrees[block.predictors[0]] >= 0]
-    pure = np.array([block.unit_free for block in likelihood.blocks for _ in block.predictors])
     ends = [block.predictors.stop for block in likelihood.blocks]
     concave = len(blocks) == 1 or likelihood.links is None
     warm_rows = 0.0 if concave else 15.0 * basis.owner.size
@@ -211,7 +210,7 @@ def _model(problem: Problem) -> Model:
         start=eta[basis.owner] * level,
         unit=unit[basis.owner] / norm,
         norm=norm,
-        capped=pure[basis.owner],
+        capped=likelihood.unit_free[basis.owner],
         stage=2 * (basis.owner >= blocks[0].predictors.stop) + ~level,
         group=np.searchsorted(ends, basis.owner, "right") * (likelihood.links is not None),
         constrained=bool(likelihood.conditions),
@@ -235,7 +234,7 @@ def _settle(problem: Problem, job: Job, out: Solution) -> None:
     if job.mode == SOLVE and not len(observations.regressors):
         if set(observations.offsets) <= {0} and min(problem.degrees[:1]) >= 0:
             eta = problem.predictors(out.coef[:, problem.constants])
-            valid = likelihood.valid(eta, [column.flat[0] for column in observations.known])
+            valid = likelihood.valid(eta, observations.typical_known)
             out.status[(out.status == OK) & ~valid] = INVALID
         for block in likelihood.blocks:
             if block.period and problem.degrees[block.predictors[0]] >= 0 and not problem.prior:

@@ -52,7 +52,7 @@ class _Sample:
 
 def _search(observations: Observations, held: tuple[bool, ...]) -> tuple[Floats, Floats]:
     likelihood, sample, count = observations.likelihood, _Sample(observations), len(held)
-    pure = np.array([block.unit_free for block in likelihood.blocks for _ in block.predictors])
+    pure = likelihood.unit_free
     with np.errstate(all="ignore"):
         if likelihood.family.init is not None:
             eta = _given_start(likelihood, observations)

@@ -12,6 +12,7 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph.basic import equal_computations
 
+from locallik_pm.base.arrays import Mask
 from locallik_pm.families import functions
 from locallik_pm.families.family import LATER_NATURAL, Family, NaturalForm
 from locallik_pm.families.links import Link
@@ -100,6 +101,11 @@ class Likelihood:
             blocks.append(block)
             start = stop
         return tuple(blocks)
+
+    @cached_property
+    def unit_free(self) -> Mask:
+        """For each predictor, whether it is a pure number, as a logarithm is."""
+        return np.array([block.unit_free for block in self.blocks for _ in block.predictors])
 
     @cached_property
     def eta(self) -> list[Tensor]:

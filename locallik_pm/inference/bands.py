@@ -5,6 +5,7 @@ values that the function can take, and for a single predictor they are exact on 
 """
 
 from collections.abc import Callable
+from itertools import chain
 
 import numpy as np
 from scipy.special import ndtr, ndtri, stdtrit
@@ -71,16 +72,10 @@ def _greatest(at: Quantity, best: Floats, rise: Floats, radius: float, step: flo
     if step < 1e-2 and abs(_uphill(at, radius * rise, reached, step) - rise).max() < 1e-3:
         return np.fmax(best, np.fmax(reached, opposite))
     if rise.shape[-1] == 2:  # A density can have several peaks over a location and a scale.
-        for candidate in radius * DISC:
-            value = at(np.broadcast_to(candidate, (len(rise), 1, 2)))
-            point, best = (
-                np.where((value > best)[..., None], candidate, point),
-                np.fmax(best, value),
-            )
-        point, best = (
-            np.where((reached > best)[..., None], radius * rise, point),
-            np.fmax(best, reached),
-        )
+        around = (np.broadcast_to(edge, (len(rise), 1, 2)) for edge in radius * DISC)
+        for candidate, value in chain(((c, at(c)) for c in around), [(radius * rise, reached)]):
+            point = np.where((value > best)[..., None], candidate, point)
+            best = np.fmax(best, value)
         rise = _uphill(at, point, best, step)
     for remaining in reversed(range(CLIMBS)):
         move = np.where(rise.any(axis=-1, keepdims=True), radius * rise - point, 0.0)

@@ -60,7 +60,7 @@ def diagnose(specification: Specification, assessment: Assessment, random_seed: 
     totals = {
         "df": assessment.df,
         "log_likelihood": assessment.log_likelihood,
-        "aicc": assessment.aicc_penalty - 2 * assessment.log_likelihood,
+        "aicc": assessment.aicc,
         "deviance": deviance,
         "deviance_aicc": assessment.aicc_penalty + deviance,
     }

@@ -88,7 +88,7 @@ class View:
 
     def _valid(self, eta: Any) -> Mask:
         observations = self.estimate.problem.observations
-        return observations.likelihood.valid(eta, [c.flat[0] for c in observations.known])
+        return observations.likelihood.valid(eta, observations.typical_known)
 
     def warn_if_invalid(self) -> None:
         """Warn of targets that were fitted, but have no valid parameters under the conditions."""
