@@ -41,6 +41,8 @@ class Estimate:
 
     def theta(self, chosen: Ints) -> Floats:
         """Return the chosen coefficients, then the shared values. NaN at a failed target."""
+        if not self.problem.fixed:
+            return self.coef[:, chosen]
         shared = np.where(self.status[:, None] == OK, [*self.problem.fixed.values()], np.nan)
         return np.c_[self.coef[:, chosen], shared]
 

@@ -106,21 +106,20 @@ class Fit:
     def params(self) -> xr.Dataset:
         """The distribution's parameters, named as in PyMC."""
         view = self._under({})
-        return xr.Dataset(
-            {
-                name: view.values(view.parameter(name), name)
-                for name in view.distribution.family.by_name
-            }
+        quantities = {name: view.parameter(name) for name in view.distribution.family.by_name}
+        return self._labels.dataset(
+            {name: (view.at_estimate(q), q.axes) for name, q in quantities.items()}
         )
 
     @property
     def eta(self) -> xr.Dataset:
         """The estimated parameters on the link scale."""
         state, labels = self._view.centre(), self._labels
-        return xr.Dataset(
+        return labels.dataset(
             {
-                block.name: labels.array(
-                    np.hstack([state[j] for j in block.predictors]), **labels.block_axes(block)
+                block.name: (
+                    np.hstack([state[j] for j in block.predictors]),
+                    labels.block_axes(block),
                 )
                 for block in self._estimate.problem.likelihood.blocks
             }
@@ -269,8 +268,8 @@ class Fit:
         """Return the smallest set of y with probability `prob`: as ``lower`` and ``upper``."""
         view = self._for_shape("highest-density region", given)
         ends = shape.highest_density(view.distribution, view.centre(), probability(prob, "prob"))
-        arrays = [self._labels.array(end, interval=range(end.shape[1])) for end in ends]
-        return xr.Dataset(dict(zip(("lower", "upper"), arrays, strict=True)))
+        axes = {"interval": range(ends[0].shape[1])}
+        return self._labels.dataset({"lower": (ends[0], axes), "upper": (ends[1], axes)})
 
     def derivative(
         self, parameter: str, wrt: str | None = None, order: int = 1, **given: Any
@@ -368,8 +367,8 @@ class Fit:
         for block in problem.likelihood.blocks:
             effects = labels.specification.regressors and block is problem.likelihood.blocks[0]
             axes = self._view.effects().axes if effects else labels.block_axes(block)
-            arrays[block.name] = labels.array(errors[:, np.isin(owners, block.predictors)], **axes)
-        return xr.Dataset(arrays)
+            arrays[block.name] = errors[:, np.isin(owners, block.predictors)], axes
+        return labels.dataset(arrays)
 
     def sample(
         self,

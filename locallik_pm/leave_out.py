@@ -6,8 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from locallik_pm.base.arrays import Floats, Ints
+from locallik_pm.base.arrays import PIECE, Floats, Ints
+from locallik_pm.base.matrices import packed_index
 from locallik_pm.base.status import INVALID, OK
+from locallik_pm.engine.driver import Solution
 from locallik_pm.engine.interpolate import at_many
 from locallik_pm.engine.run import Job, solve
 from locallik_pm.problem import Problem
@@ -26,77 +28,96 @@ class RowFits(NamedTuple):
     leverage: Floats
 
 
+class _AtRows(NamedTuple):
+    """What the rows need of the fits at their own x."""
+
+    status: Ints
+    constants: Floats
+    spread: Floats  # The inverse Hessian of the constants, for a row of weight 1.
+
+
 def fit_rows(problem: Problem, leave_out: bool) -> RowFits:
     """Fit at every row's own x. With `leave_out`, that row takes no part in the fit.
 
     Rows that tie with it stay in.
     """
     observations, constants = problem.observations, problem.constants
-    job = Job(chosen=constants, leave_out=leave_out)
     points, which = observations.distinct
-    solved, _ = at_many(problem, points, lambda at: solve(problem, at, job), constants, MANY_ROWS)
-    status = solved.status[which].copy()
-    eta = problem.at_rows(solved.coef[:, constants][which])
-
-    local = np.flatnonzero(np.array(problem.degrees) >= 0)
-    score, curvature = _derivatives(problem, eta, local)
-    spread = (
-        _spread(problem, solved.inverse[which], local)
-        * (solved.gain[which] * _own_weight(problem))[:, None, None]
-    )
-    hat = spread * curvature if local.size == 1 else curvature @ spread
-    leverage = np.trace(hat, axis1=1, axis2=2)
-    if not leave_out:
-        return RowFits(status, eta, leverage)
-
-    with np.errstate(all="ignore"):
-        trusted = abs(hat).max(axis=(1, 2)) < np.inf
-        trusted &= abs(leverage) < GREATEST_LEVERAGE * np.sqrt(local.size)
-        if local.size == 1:
-            shift = spread[:, 0] * score / (1 - hat[:, 0])
-        else:
-            system = np.eye(local.size) - np.where(trusted[:, None, None], hat, 0.0)
-            shift = (spread @ np.linalg.solve(system, score[..., None]))[..., 0]
-        trusted &= abs(np.einsum("ij,ij->i", score, shift)) < GREATEST_CHANGE
-    eta[local] -= shift.T
+    fitted = _at_rows(problem, points, leave_out)
+    status = fitted.status[which].copy()
+    eta, leverage = np.empty((len(problem.degrees), status.size)), np.empty(status.size)
+    trusted, own = np.ones(status.size, bool), _own_weight(problem)
+    local, step = problem.local_predictors, max(PIECE // constants.size**2, 256)
+    for rows in (slice(start, start + step) for start in range(0, status.size, step)):
+        at = rows if isinstance(which, slice) else which[rows]
+        eta[:, rows] = problem.at_rows(fitted.constants[at], rows)
+        spread = _spread(problem, fitted.spread[at], rows) * (own[rows] if own.ndim else own)
+        score, curvature = derivatives(problem, observations.evaluate(eta[:, rows], rows))
+        hat = np.einsum("abr,bcr->acr", curvature, spread)
+        leverage[rows] = np.einsum("aar->r", hat)
+        if leave_out:
+            with np.errstate(all="ignore"):
+                shift = np.einsum("abr,br->ar", spread, _without_own_row(hat, score))
+                change = np.einsum("ar,ar->r", score, shift)
+            eta[local, rows] -= shift
+            trusted[rows] = (abs(change) < GREATEST_CHANGE) & (
+                abs(leverage[rows]) < GREATEST_LEVERAGE * np.sqrt(local.size)
+            )
     again = np.flatnonzero(~trusted & (status == OK))
     if again.size:
         refit = solve(problem, observations.points[again], Job(skip=again, leave_out=True))
-        status[again], eta[:, again] = (
-            refit.status,
-            problem.at_rows(refit.coef[:, constants], again),
-        )
+        status[again] = refit.status
+        eta[:, again] = problem.at_rows(refit.coef[:, constants], again)
     return RowFits(status, eta, leverage)
 
 
-def _derivatives(problem: Problem, eta: Floats, local: Ints) -> tuple[Floats, Floats]:
-    """Return each row's score and negated Hessian in the local predictors, rows first."""
-    outputs = problem.observations.evaluate(eta)
-    high, low = np.maximum.outer(local, local), np.minimum.outer(local, local)
-    return outputs[1 + local].T, -np.moveaxis(
-        outputs[1 + len(eta) + high * (high + 1) // 2 + low], -1, 0
-    )
+def _at_rows(problem: Problem, points: Floats, leave_out: bool) -> _AtRows:
+    constants = problem.constants
+    job = Job(chosen=constants, leave_out=leave_out)
+
+    def keep(solved: Solution) -> _AtRows:
+        spread = solved.inverse * solved.gain[:, None, None]
+        return _AtRows(solved.status, solved.coef[:, constants], spread)
+
+    return at_many(problem, points, lambda at: solve(problem, at, job), constants, MANY_ROWS, keep)[
+        0
+    ]
 
 
-def _spread(problem: Problem, inverse: Floats, local: Ints) -> Floats:
-    """Carry the inverse Hessian of the constants over to each row's local predictors."""
-    regressors = problem.observations.regressors
-    if not len(regressors):
-        return inverse
-    design = np.zeros((len(inverse), local.size, inverse.shape[1]))
-    for position, c in enumerate(problem.constants):
-        owner, regressor = (
-            np.searchsorted(local, problem.basis.owner[c]),
-            problem.basis.regressor[c],
-        )
-        design[:, owner, position] = regressors[regressor] if regressor >= 0 else 1.0
-    return design @ inverse @ design.swapaxes(1, 2)
+def derivatives(problem: Problem, outputs: Floats) -> tuple[Floats, Floats]:
+    """Pick the score and the negated Hessian in the local predictors from the rows' outputs."""
+    local = problem.local_predictors
+    cells = np.array([[packed_index(a, b) for b in local] for a in local])
+    return outputs[1 + local], -outputs[1 + len(problem.degrees) + cells]
 
 
-def _own_weight(problem: Problem) -> Floats | float:
+def _without_own_row(hat: Floats, score: Floats) -> Floats:
+    """Return (I - hat)⁻¹ score for every row at once, by Gauss-Jordan elimination."""
+    system = np.concatenate([np.eye(len(hat))[..., None] - hat, score[:, None]], axis=1)
+    for a in range(len(hat)):
+        pivot = system[a, a + 1 :] / system[a, a]
+        system[:, a + 1 :] -= system[:, a, None] * pivot
+        system[a, a + 1 :] = pivot
+    return system[:, -1]
+
+
+def _spread(problem: Problem, inverse: Floats, rows: slice) -> Floats:
+    """Carry the inverse Hessian of the constants over to the local predictors, with rows last."""
+    regressors, local = problem.observations.regressors, problem.local_predictors
+    if len(regressors):
+        design = np.zeros((len(inverse), local.size, inverse.shape[1]))
+        for position, c in enumerate(problem.constants):
+            owner, regressor = problem.basis.owner[c], problem.basis.regressor[c]
+            column = regressors[regressor, rows] if regressor >= 0 else 1.0
+            design[:, np.searchsorted(local, owner), position] = column
+        inverse = design @ inverse @ design.swapaxes(1, 2)
+    return np.ascontiguousarray(inverse.transpose(1, 2, 0))
+
+
+def _own_weight(problem: Problem) -> Floats:
     kernel, geometry = problem.smoothing.kernel, problem.geometry
     peak = call_kernel(kernel, np.zeros((1, len(geometry.columns))))[0] if callable(kernel) else 1.0
-    return peak * geometry.weight if geometry.weight.size else peak
+    return peak * geometry.weight if geometry.weight.size else np.array(peak)
 
 
 def log_scores(problem: Problem, fits: RowFits) -> tuple[Floats, Ints]:

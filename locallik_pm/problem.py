@@ -14,6 +14,14 @@ from locallik_pm.smoothing.basis import Basis, make_basis
 from locallik_pm.smoothing.space import Geometry, Smoothing, Space, distinct
 
 
+@dataclass
+class Prepared:
+    """What the engine has worked out about some rows, for the next problem on them."""
+
+    starts: dict[Any, Any] = field(default_factory=dict)  # By which predictors are given.
+    trees: dict[bool, Any] = field(default_factory=dict)  # By whether they hold products.
+
+
 @dataclass(frozen=True, eq=False)
 class Observations:
     """The rows, in the geometry's order. Problems that differ in smoothing alone share them.
@@ -38,23 +46,20 @@ class Observations:
     offsets: Mapping[int, Floats]
     regressors: Floats
     order: Ints
-    cache: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
+    prepared: Prepared = field(default_factory=Prepared, init=False, repr=False)
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"cache": {}}
+        return vars(self) | {"prepared": Prepared()}
 
     @cached_property
     def table(self) -> Floats:
         """The columns that the compiled likelihood reads, then the offsets and regressors."""
-        prepared = self.likelihood.rows.prepare(*self.data)
-        prepared = (
-            np.broadcast_to(prepared.T, (self.geometry.size, len(prepared))).T
-            if prepared.ndim == 1
-            else prepared
-        )
+        columns = self.likelihood.rows.prepare(*self.data)
+        if columns.ndim == 1:
+            columns = np.repeat(columns[:, None], self.geometry.size, axis=1)
         if not self.offsets and not len(self.regressors):
-            return np.require(prepared, requirements=["C", "W"])
-        return np.vstack([prepared, *self.offsets.values(), self.regressors])
+            return columns
+        return np.vstack([columns, *self.offsets.values(), self.regressors])
 
     @property
     def known(self) -> Sequence[Floats]:
@@ -85,9 +90,16 @@ class Observations:
 
     def log_likelihood(self, eta: Floats) -> Floats:
         """Return the rows' log-likelihood at predictors shaped (predictor, row)."""
-        if ("constant",) not in self.cache:
-            self.cache["constant",] = self.likelihood.constant(*self.data)[0]
-        return self.evaluate(eta)[0] + self.cache["constant",]
+        return self.evaluate(eta)[0] + self._constant
+
+    @cached_property
+    def _constant(self) -> Floats:
+        return self.likelihood.constant(*self.data)[0]
+
+    @cached_property
+    def norms(self) -> Floats:
+        """The typical size of each regressor, then 1 for the intercept."""
+        return np.array([*(np.sqrt(np.mean(row**2)) or 1.0 for row in self.regressors), 1.0])
 
     @property
     def relative_weight(self) -> Any:
@@ -155,6 +167,11 @@ class Problem:
         return [j for j, degree in enumerate(self.degrees) if degree < 0 and j not in offsets]
 
     @cached_property
+    def local_predictors(self) -> Ints:
+        """Those that have polynomials."""
+        return np.flatnonzero(np.array(self.degrees) >= 0)
+
+    @cached_property
     def fixed(self) -> dict[int, float]:
         """The values of the shared predictors."""
         values = self.shared.values if self.shared else ()
@@ -212,7 +229,8 @@ class Problem:
     def from_theta(self, theta: Floats, chosen: Ints, regressors: Any = None) -> Floats:
         """Turn θ, shaped (..., entry), into predictors shaped (predictor, ...)."""
         eta = self.predictors(theta[..., np.searchsorted(chosen, self.constants)], regressors)
-        eta[self.shared_predictors] = np.moveaxis(theta[..., chosen.size :], -1, 0)
+        for entry, j in enumerate(self.shared_predictors, chosen.size):
+            eta[j] = theta[..., entry]
         return eta
 
     def at_rows(self, constants: Floats, rows: Any = slice(None)) -> Floats:

@@ -9,6 +9,7 @@ type Floats = NDArray[np.float64]
 type Ints = NDArray[np.int64]
 type Mask = NDArray[np.bool_]
 
+PIECE = 2**15  # Intermediate results are held for this many numbers at a time.
 MAX_COEFFICIENTS = 500
 MAX_RESULT_SIZE = 500_000_000
 

@@ -6,6 +6,7 @@ The C library's versions handle one number at a time, and would take most of a N
 import math
 
 import numpy as np
+from numpy.polynomial import Chebyshev, Polynomial
 
 from locallik_pm.base.jit import inlined, polynomial
 
@@ -13,28 +14,36 @@ from locallik_pm.base.jit import inlined, polynomial
 LOG2_HIGH, LOG2_LOW = 0.6931471803691238, 1.9082149292705877e-10
 PI_HIGH, PI_LOW = 3.1415926534682512, 1.2154201013012384e-10
 SQRT_HALF_BITS = 0x3FE6A09E667F3BCD
-EXPM1_SERIES = tuple(1 / math.factorial(k) for k in range(1, 14))
-LONG_ATANH_SERIES = tuple(2 / (2 * k + 1) for k in range(16))
-ATANH_SERIES = LONG_ATANH_SERIES[:10]
+LEAST_EXPONENT = -708.0  # Below it, exp gives 0 for what would be a subnormal number.
+# Adding this rounds to an integer k, and leaves the exponent bits of 2^(k - 1) lowest.
+ROUNDER = 1.5 * 2**52 + 1022
+
+
+def _shortened(series: list[float], low: float, high: float, terms: int) -> tuple[float, ...]:
+    """Return a Taylor series in fewer terms, as accurate on [low, high] (Chebyshev economy)."""
+    whole = Polynomial(series)
+    dropped = whole.convert((low, high), Chebyshev)
+    dropped.coef[:terms] = 0.0
+    return tuple(map(float, (whole - dropped.convert(kind=Polynomial)).coef[:terms]))
+
+
+EXPM1_SERIES = _shortened([1 / math.factorial(k) for k in range(1, 15)], -0.347, 0.347, 11)
+TWICE_EXPM1_SERIES = tuple(2 * term for term in EXPM1_SERIES)
+ATANH_SERIES = tuple(2 / (2 * k + 1) for k in range(10))
+WIDE_ATANH_SERIES = _shortened([2 / (2 * k + 1) for k in range(18)], 0.0, 1 / 9, 10)
 SINE_SERIES = tuple((-1) ** k / math.factorial(2 * k + 1) for k in range(11))
-
-
-@inlined
-def _power_of_two(exponent: int) -> float:
-    return np.int64((exponent + 1023) << 52).view(np.float64)
 
 
 @inlined
 def exp(x: float) -> float:
     """Return e to the power x."""
-    held = x if x > -746.0 else -746.0
-    held = held if held < 710.0 else 710.0
-    twos = np.floor(held * 1.4426950408889634 + 0.5)
+    held = 710.0 if x > 710.0 else x
+    rounded = held * 1.4426950408889634 + ROUNDER
+    twos = rounded - ROUNDER
     rest = held - twos * LOG2_HIGH - twos * LOG2_LOW
-    whole = int(np.int32(twos))
-    half = whole >> 1
-    value = (1.0 + rest * polynomial(EXPM1_SERIES, rest)) * _power_of_two(half)
-    return value * _power_of_two(whole - half) if x == x else x
+    half_power = np.int64(np.float64(rounded).view(np.int64) << 52).view(np.float64)
+    value = (2.0 + rest * polynomial(TWICE_EXPM1_SERIES, rest)) * half_power
+    return 0.0 if x < LEAST_EXPONENT else value
 
 
 @inlined
@@ -67,18 +76,22 @@ def log1p(x: float) -> float:
 
 
 @inlined
-def sigmoid(x: float) -> float:
-    """Return 1 / (1 + exp(-x))."""
-    small = exp(-abs(x))
+def decay(x: float) -> float:
+    """Return exp(-|x|), which the logistic functions of x and of -x can share."""
+    return exp(-abs(x))
+
+
+@inlined
+def sigmoid(x: float, small: float) -> float:
+    """Return 1 / (1 + exp(-x)), given the `decay` of x."""
     return (1.0 if x > 0.0 else small) * (1.0 / (1.0 + small))
 
 
 @inlined
-def softplus(x: float) -> float:
-    """Return log(1 + exp(x))."""
-    small = exp(-abs(x))
+def softplus(x: float, small: float) -> float:
+    """Return log(1 + exp(x)), given the `decay` of x."""
     ratio = small / (2.0 + small)
-    return (x if x > 0.0 else 0.0) + ratio * polynomial(LONG_ATANH_SERIES, ratio * ratio)
+    return (x if x > 0.0 else 0.0) + ratio * polynomial(WIDE_ATANH_SERIES, ratio * ratio)
 
 
 @inlined

@@ -10,8 +10,6 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from locallik_pm.base.arrays import Floats
-
 # A row function works on one buffer: a slot of STRIDE numbers for each input, then each output.
 # CHUNK rows stay in the first-level cache, and the padding keeps slots off the same cache lines.
 CHUNK, STRIDE = 256, 264
@@ -109,10 +107,11 @@ def select(context: Any, condition: Any, a: Any, b: Any) -> Any:
     return kind(types.boolean, kind, kind), generate
 
 
-@summing
-def dot(a: Floats, b: Floats, size: int) -> float:
-    """Return the inner product of the first `size` entries."""
-    total = 0.0
-    for i in range(size):
-        total += a[i] * b[i]
-    return total
+@intrinsic
+def scratch(context: Any) -> Any:
+    """Return room on the stack for CHUNK numbers."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return cgutils.alloca_once(builder, ir.DoubleType(), CHUNK)
+
+    return types.CPointer(types.float64)(), generate

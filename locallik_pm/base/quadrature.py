@@ -9,8 +9,9 @@ import math
 import numpy as np
 
 from locallik_pm.base.arrays import Floats
-from locallik_pm.base.elementary import exp, sigmoid, softplus
-from locallik_pm.base.jit import CHUNK, STRIDE, call_rows, compiled, dot, inner
+from locallik_pm.base.elementary import decay, exp, sigmoid, softplus
+from locallik_pm.base.jit import CHUNK, STRIDE, call_rows, compiled, inner
+from locallik_pm.base.vectors import dot
 
 SCAN = 65  # Points of the grid that looks for the mass.
 DEPTH = 36.0  # Where f is this far below its peak, there is no mass to speak of.
@@ -49,7 +50,7 @@ def _from_line(t: Floats, log_jacobian: Floats, size: int, start: float, end: fl
         for i in range(size):
             u = t[i]
             grown = exp(u)
-            log_jacobian[i] = abs(u) + softplus(-2.0 * abs(u)) - math.log(2.0)
+            log_jacobian[i] = abs(u) + softplus(-2.0 * abs(u), decay(2.0 * u)) - math.log(2.0)
             t[i] = u + u * u * u / 6.0 if abs(u) < 1e-3 else 0.5 * (grown - 1.0 / grown)
     elif start == -np.inf or end == np.inf:
         side, edge = (1.0, start) if end == np.inf else (-1.0, end)
@@ -59,8 +60,9 @@ def _from_line(t: Floats, log_jacobian: Floats, size: int, start: float, end: fl
     else:
         width = math.log(end - start)
         for i in range(size):
-            log_jacobian[i] = width - softplus(t[i]) - softplus(-t[i])
-            t[i] = start + (end - start) * sigmoid(t[i])
+            small = decay(t[i])
+            log_jacobian[i] = width - softplus(t[i], small) - softplus(-t[i], small)
+            t[i] = start + (end - start) * sigmoid(t[i], small)
 
 
 @inner

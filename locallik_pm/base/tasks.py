@@ -28,7 +28,10 @@ def with_progress[T](items: Iterable[T], total: int | None, label: str) -> Itera
 
 
 def on_threads[T](
-    task: Callable[[T], object], items: Sequence[T], label: str, stop: Callable[[], None]
+    task: Callable[[T], object],
+    items: Sequence[T],
+    label: str,
+    stop: Callable[[], None] = lambda: None,
 ) -> None:
     """Run tasks that release the GIL. On Ctrl-C, `stop` tells those under way to end."""
     # The caller waits in Python, where it can be interrupted, even with a single worker.

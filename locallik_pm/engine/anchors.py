@@ -5,7 +5,9 @@ from typing import Any
 import numpy as np
 
 from locallik_pm.base.arrays import Floats, Ints
-from locallik_pm.engine.blocks import NO_BLOCKS, Blocks, build_blocks, features
+from locallik_pm.base.tasks import on_threads
+from locallik_pm.engine.blocks import NO_BLOCKS, Blocks, build_blocks
+from locallik_pm.engine.nodes import Mixture, features
 from locallik_pm.engine.start import starting_point
 from locallik_pm.engine.state import Model
 from locallik_pm.problem import Problem
@@ -19,19 +21,29 @@ def compress(problem: Problem, model: Model, products: bool) -> tuple[Blocks, Bl
 
     With `products` they also hold products of scores, as a sandwich needs.
     """
-    key = ("blocks", products, tuple(problem.fixed.items()))
-    cache = problem.observations.cache
-    if key not in cache:
-        if problem.fixed:  # A search tries many values; keep memory to one of them.
-            for stale in [k for k in cache if k[:2] == key[:2]]:
-                cache.pop(stale, None)
-        cache[key] = _build(problem, model, products)
-    return cache.get(key) or _build(problem, model, products)
+    trees = problem.observations.prepared.trees
+    fixed, found = trees.get(products, (None, None))
+    if fixed != problem.fixed:  # A search tries many shared values; one set of trees is kept.
+        found = _build(problem, model, products)
+        trees[products] = problem.fixed, found
+    return found
 
 
 def _build(problem: Problem, model: Model, products: bool) -> tuple[Blocks, Blocks]:
+    mixtures, trees = find_mixtures(problem, model, products), [NO_BLOCKS, NO_BLOCKS]
+
+    def build(which: int) -> None:
+        trees[which] = build_blocks(problem.space, model, mixtures[which], NODES[which])
+
+    if mixtures:
+        on_threads(build, range(len(NODES)), "Compressing")
+    return trees[0], trees[1]
+
+
+def find_mixtures(problem: Problem, model: Model, products: bool) -> list[Mixture]:
+    """Return two ways to write the rows as mixtures of anchors, or none if they are not such."""
     table = model.table
-    local = np.flatnonzero(np.array(problem.degrees) >= 0)
+    local = problem.local_predictors
     factors: list[Any] = [(1 + j, -1) for j in local]
     factors += [(1 + j, 1 + k) for j in local for k in local if products and k <= j]
     pairs = np.array(factors, np.int64)
@@ -46,15 +58,12 @@ def _build(problem: Problem, model: Model, products: bool) -> tuple[Blocks, Bloc
     values = features(model, sample, probes, pairs)
     chosen = _independent_rows(values)
     if chosen is None:
-        return NO_BLOCKS, NO_BLOCKS
-    anchors = sample.take(chosen, axis=1)
-    trees = []
-    for count, candidates in zip(NODES, (probes, probes[::-1].copy()), strict=True):
+        return []
+    anchors, mixtures = sample.take(chosen, axis=1), []
+    for candidates in (probes, probes[::-1].copy()):
         used, mixing = _fewest_probes(features(model, anchors, candidates, pairs), len(pairs))
-        trees.append(
-            build_blocks(problem.space, model, anchors, candidates[:used], pairs, mixing, count)
-        )
-    return trees[0], trees[1]
+        mixtures.append(Mixture(anchors, candidates[:used], pairs, mixing))
+    return mixtures
 
 
 def _row_sizes(values: Floats) -> Floats:

@@ -1,18 +1,19 @@
-"""Blocks of sorted rows, each replaced by a few rows at Chebyshev nodes.
+"""A tree of blocks of sorted rows, each held as its nodes, from which windows are filled."""
 
-Where the score is linear in statistics of y, every row is a mixture of a few anchor rows. A
-window's sums are then integrals of smooth functions of x, which weighted nodes reproduce.
-"""
-
-import math
 from typing import NamedTuple
 
 import numpy as np
 
 from locallik_pm.base.arrays import Floats, Ints
-from locallik_pm.base.jit import CHUNK, STRIDE, call_rows, compiled, dot, inner
+from locallik_pm.base.jit import entry, inner
+from locallik_pm.base.vectors import (
+    add_multiple,
+    copy,
+    multiply,
+    total_of,
+)
+from locallik_pm.engine.nodes import Mixture, Room, make_room, pool_rows, to_nodes, weight_channels
 from locallik_pm.engine.state import Model, Work
-from locallik_pm.engine.sums import add_multiple, copy, load_rows, multiply
 from locallik_pm.smoothing.neighbors import rank_on_line
 from locallik_pm.smoothing.space import Space
 from locallik_pm.smoothing.tree import next_node, node_ranges
@@ -33,139 +34,91 @@ class Blocks(NamedTuple):
 NO_BLOCKS = Blocks(np.empty((0, 2), np.int64), np.empty(0), np.empty((0, 0)), np.empty((0, 0, 0)))
 
 
-@compiled
-def features(model: Model, table: Floats, probes: Floats, factors: Ints) -> Floats:
-    """Return, for at most CHUNK rows, 1 and then products of their outputs at each probe.
+@entry
+def _merge_upwards(ends: Floats, room: Room, weights: Floats) -> None:
+    u, nodes, count = room.u, room.nodes, room.nodes.size
+    for block in range(len(ends) // 2 - 1, 0, -1):
+        low, width = ends[block, 0], ends[block, 1] - ends[block, 0]
+        stretch = 2.0 / width if width > 1e-300 else 0.0
+        for half in range(2):
+            child = 2 * block + half
+            start, last = ends[child, 0], ends[child, 1]
+            for i in range(count):
+                offset = (start - low) + 0.5 * (last - start) * (nodes[i] + 1.0)
+                u[half * count + i] = offset * stretch - 1.0
+            for a in range(len(room.mass)):
+                copy(weights[child, a], room.mass[a, half * count :], count)
+        to_nodes(u, room.mass, 2 * count, room.cosines, room.lines, weights[block])
 
-    Each row of `factors` names two outputs of the row function; -1 stands for 1.
-    """
-    slots, values = _slots(model), np.ones((1 + len(probes) * len(factors), STRIDE))
-    _fill_features(model, table, 0, table.shape[1], probes, factors, slots, values)
-    return values[:, : table.shape[1]]
 
-
-@compiled
-def _slots(model: Model) -> Floats:
-    count = model.base.size
-    return np.ones((2 * count + model.columns + 2 + count * (count + 1) // 2, STRIDE))
+def build_blocks(space: Space, model: Model, mixture: Mixture, count: int) -> Blocks:
+    """Build the tree with `count` nodes a block."""
+    x, channels = space.x[0], weight_channels(space)
+    ranges, room = node_ranges(x.size, LEAF), make_room(model, mixture, count, len(channels) or 1)
+    ends, leaves = x[ranges - [0, 1]], slice(len(ranges) // 2, None)
+    weights = np.zeros((len(ranges), len(room.mass), count))
+    pool_rows(model, mixture, x, channels, ranges[leaves], ends[leaves], room, weights[leaves])
+    _merge_upwards(ends, room, weights)
+    return Blocks(ranges, room.nodes, mixture.anchors, weights)
 
 
 @inner
-def _fill_features(
-    model: Model,
-    table: Floats,
-    first: int,
-    size: int,
-    probes: Floats,
-    factors: Ints,
-    slots: Floats,
-    values: Floats,
+def _add_rows(
+    space: Space, model: Model, centre: float, first: int, count: int, place: int, work: Work
 ) -> None:
-    for probe in range(len(probes)):
-        out = load_rows(model, table, first, size, probes[probe], slots)
-        call_rows(model.address, size, slots)
-        outputs = slots[out:]  # The last slot stays 1.
-        for f in range(len(factors)):
-            feature = values[1 + probe * len(factors) + f]
-            multiply(outputs[factors[f, 0]], outputs[factors[f, 1]], feature, size)
+    window, x = work.window, space.x[0, first:]
+    z, weight, square = window.z[0, place:], window.weight[place:], window.square[place:]
+    for i in range(count):
+        z[i] = x[i] - centre
+    if space.weight.size:
+        copy(space.weight[first:], weight, count)
+    else:
+        weight[:count] = 1.0
+    if space.square.size:
+        copy(space.square[first:], square, count)
+        window.single[place : place + count] = 0.0
+    else:
+        multiply(weight, weight, square, count)
+        copy(weight, window.single[place:], count)
+    for j in range(len(work.data)):
+        copy(model.table[j, first:], work.data[j, place:], count)
 
 
 @inner
-def _to_nodes(
-    u: Floats, mass: Floats, size: int, cosines: Floats, lines: Floats, into: Floats
-) -> None:
-    """Move masses at points u in [-1, 1] to the nodes, keeping their sums against polynomials."""
-    previous, current = lines[0], lines[1]
-    copy(u, previous, size)
-    current[:size] = 1.0
-    for order in range(len(cosines)):
-        for a in range(len(into)):
-            add_multiple(dot(mass[a], current, size), cosines[order], into[a], len(cosines))
-        for i in range(size):
-            previous[i] = 2.0 * u[i] * current[i] - previous[i]
-        previous, current = current, previous
-
-
-@compiled
-def build_blocks(
-    space: Space,
-    model: Model,
-    anchors: Floats,
-    probes: Floats,
-    factors: Ints,
-    mixing: Floats,
-    count: int,
-) -> Blocks:
-    """Build the tree with `count` nodes a block. `mixing` maps features to anchors' shares."""
-    x, kinds, weighted = space.x[0], len(mixing), space.weight.size > 0
-    angles = math.pi * (np.arange(count) + 0.5) / count
-    nodes, cosines = np.cos(angles), 2.0 / count * np.cos(np.arange(count).reshape(-1, 1) * angles)
-    cosines[0] /= 2.0
-    ranges = node_ranges(x.size, LEAF)
-    weights = np.zeros((len(ranges), kinds * (1 + weighted), count))
-    slots, values = _slots(model), np.ones((mixing.shape[1], STRIDE))
-    u, mass, lines = np.empty(CHUNK), np.empty((weights.shape[1], STRIDE)), np.empty((2, STRIDE))
-    for block in range(len(ranges) - 1, 0, -1):
-        first, end = ranges[block, 0], ranges[block, 1]
-        low, width = x[first], x[end - 1] - x[first]
-        stretch = 2.0 / width if width > 0 else 0.0
-        if 2 * block >= len(ranges):
-            size = end - first
-            _fill_features(model, model.table, first, size, probes, factors, slots, values)
-            _mix(mixing, values, space.weight[first:end], size, mass)
-            rows = x[first:end]
-            for i in range(size):
-                u[i] = (rows[i] - low) * stretch - 1.0
-        else:
-            size = 2 * count
-            for half in range(2):
-                child = 2 * block + half
-                start, last = x[ranges[child, 0]], x[ranges[child, 1] - 1]
-                for i in range(count):
-                    offset = (start - low) + 0.5 * (last - start) * (nodes[i] + 1.0)
-                    u[half * count + i] = offset * stretch - 1.0
-                    for a in range(len(mass)):
-                        mass[a, half * count + i] = weights[child, a, i]
-        _to_nodes(u, mass, size, cosines, lines, weights[block])
-    return Blocks(ranges, nodes, anchors, weights)
-
-
-@inner
-def _mix(mixing: Floats, values: Floats, weight: Floats, size: int, mass: Floats) -> None:
-    for a in range(len(mixing)):
-        mass[a, :size] = 0.0
-        for f in range(mixing.shape[1]):
-            add_multiple(mixing[a, f], values[f], mass[a], size)
-        if weight.size:
-            for i in range(size):
-                mass[a, i] *= weight[i]
-                mass[len(mixing) + a, i] = mass[a, i] * weight[i]
+def _move_entry(work: Work, source: int, place: int) -> None:
+    window = work.window
+    for line in (window.z[0], window.weight, window.square, window.single):
+        line[place] = line[source]
+    for j in range(len(work.data)):
+        work.data[j, place] = work.data[j, source]
 
 
 @inner
 def gather_blocks(
-    space: Space, model: Model, blocks: Blocks, centre: float, first: int, end: int, work: Work
+    space: Space,
+    model: Model,
+    blocks: Blocks,
+    centre: float,
+    first: int,
+    end: int,
+    skip: int,
+    work: Work,
 ) -> int:
     """Fill the window with rows `first` to `end`, whole blocks as their nodes, and x - centre.
 
-    Returns the number of entries, which is beyond the room if they did not fit.
+    Row `skip` is left out. Returns the number of entries, beyond the room if they did not fit.
     """
-    x, case, window, kinds = space.x[0], space.weight, work.window, blocks.anchors.shape[1]
+    x, window, kinds = space.x[0], work.window, blocks.anchors.shape[1]
     # The kernel has a corner at the target, so no block may straddle it.
     middle = min(max(rank_on_line(x, centre, 0.0, False), first), end)
     widest = WIDEST * window.radius[0]
-    z, weight, square, single, nodes = (
-        window.z[0],
-        window.weight,
-        window.square,
-        window.single,
-        blocks.nodes,
-    )
-    size, block = 0, 1
+    z, weight, square, single = window.z[0], window.weight, window.square, window.single
+    size, block, nodes = 0, 1, blocks.nodes
     while block:
         a, b = blocks.ranges[block, 0], blocks.ranges[block, 1]
         width = x[b - 1] - x[a]
         whole = first <= a and b <= end and (b <= middle or a >= middle) and width <= widest
+        whole &= not a <= skip < b
         if b <= first or a >= end:
             block = next_node(block)
             continue
@@ -177,25 +130,26 @@ def gather_blocks(
         if size + (kinds * count if whole else b - a) > window.rows.size:
             return 2 * window.rows.size
         if whole:
+            channels = blocks.weights[block]
             for kind in range(kinds):
-                weights = blocks.weights[block, kind]
-                squares = blocks.weights[block, blocks.weights.shape[1] - kinds + kind]
-                for i in range(count):
-                    z[size + i] = (x[a] - centre) + 0.5 * width * (nodes[i] + 1.0)
-                    weight[size + i] = weights[i] if width > 0 else weights.sum()
-                    square[size + i] = squares[i] if width > 0 else squares.sum()
+                weights, squares = channels[kind], channels[len(channels) - kinds + kind]
+                if width > 0:
+                    copy(weights, weight[size:], count)
+                    copy(squares, square[size:], count)
+                else:
+                    weight[size] = total_of(weights, nodes.size)
+                    square[size] = total_of(squares, nodes.size)
+                z[size : size + count] = (x[a] - centre) + 0.5 * width
+                add_multiple(0.5 * width, nodes, z[size:], count)
                 single[size : size + count] = 0.0
                 for j in range(len(work.data)):
                     work.data[j, size : size + count] = blocks.anchors[j, kind]
                 size += count
         else:
-            for i in range(b - a):
-                own = case[a + i] if case.size else 1.0
-                z[size + i] = x[a + i] - centre
-                weight[size + i] = single[size + i] = own
-                square[size + i] = own * own
-            for j in range(len(work.data)):
-                copy(model.table[j, a:], work.data[j, size:], b - a)
+            _add_rows(space, model, centre, a, b - a, size, work)
             size += b - a
+            if a <= skip < b:
+                size -= 1
+                _move_entry(work, size, size + 1 - (b - skip))
         block = next_node(block)
     return size

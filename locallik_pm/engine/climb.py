@@ -5,10 +5,14 @@ import numpy as np
 from locallik_pm.base.arrays import Floats
 from locallik_pm.base.jit import inner, merged
 from locallik_pm.base.status import INVALID, NOT_CONVERGED, OK, RANK_DEFICIENT, UNBOUNDED
+from locallik_pm.base.vectors import (
+    add_multiple,
+    copy,
+)
 from locallik_pm.engine.linear import from_working, orthogonalise, set_identity, to_working
 from locallik_pm.engine.newton import find_step, maximise
 from locallik_pm.engine.state import Model, Penalty, Work
-from locallik_pm.engine.sums import add_multiple, copy, evaluate
+from locallik_pm.engine.sums import evaluate
 
 # NumPy scalars: Numba would compile the loop once more for each plain constant.
 WARM_STEPS, STAGE_STEPS, MAX_STEPS = np.array([12, 100, 300])

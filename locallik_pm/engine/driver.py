@@ -5,22 +5,24 @@ from typing import NamedTuple
 import numpy as np
 
 from locallik_pm.base.arrays import Floats, Ints
-from locallik_pm.base.jit import entry, inner, merged, summing
+from locallik_pm.base.jit import entry, inner, merged
 from locallik_pm.base.records import refer
 from locallik_pm.base.status import EMPTY, OK
+from locallik_pm.base.vectors import (
+    copy,
+    total_of,
+)
 from locallik_pm.engine import climb
 from locallik_pm.engine.blocks import Blocks, gather_blocks
 from locallik_pm.engine.influence import invert, sandwich
 from locallik_pm.engine.newton import find_step
 from locallik_pm.engine.state import Last, Model, Penalty, Work, make_last, make_work
-from locallik_pm.engine.sums import copy, evaluate
+from locallik_pm.engine.sums import evaluate
 from locallik_pm.smoothing.basis import fill_design, recentre
 from locallik_pm.smoothing.neighbors import wrapped
 from locallik_pm.smoothing.space import Space
 from locallik_pm.smoothing.windows import gather, range_on_line, select_rows, weigh
 
-# Each run of targets starts from scratch, so results do not depend on how threads share them.
-RUN = 20
 SOLVE, STAY, STEP = range(3)  # Find the maximum; keep given coefficients; or step once from them.
 FEWEST_COMPRESSED = 2500
 # How closely the two trees must agree, in units, for each mode. A step only estimates bias.
@@ -37,6 +39,7 @@ class Request(NamedTuple):
     chosen: Ints  # The coefficients whose inverse Hessian, covariance and sketch are wanted.
     robust: bool
     buckets: Ints
+    run: int  # So many targets follow on from each other before one starts from scratch.
     stop: Ints  # Set to 1 from outside to end early.
 
 
@@ -67,15 +70,15 @@ def _fill(
 ) -> tuple[int, float]:
     """Fill the window and its design. Return its size, and the gain on the weights."""
     target, window = request.targets[t], work.window
+    skip = request.skip[t] if request.skip.size else -1
     if compressed:
         first, end, radius = range_on_line(space, target)
         window.radius[0] = radius / space.metric[0] if space.metric[0] > 0 else space.reach[0]
-        size = gather_blocks(space, model, blocks, target[0], first, end, work)
+        size = gather_blocks(space, model, blocks, target[0], first, end, skip, work)
         # Nodes are placed relative to the target, where x has digits to spare.
         last.shift[0] = 0.0
         target = last.shift
     else:
-        skip = request.skip[t] if request.skip.size else -1
         size, radius = select_rows(space, target, skip, custom, last.radius[0], window)
         if size <= window.rows.size:
             gather(model.table, window.rows, size, work.data)
@@ -85,14 +88,6 @@ def _fill(
     gain = weigh(space, target, radius, size, window)
     fill_design(model.basis, window.z, work.data[model.regressors :], size, work.design)
     return size, gain
-
-
-@summing
-def _total(weight: Floats, size: int) -> float:
-    total = 0.0
-    for i in range(size):
-        total += weight[i]
-    return total
 
 
 @inner
@@ -117,7 +112,8 @@ def _warm_start(
     recentre(model.basis, out.coef[before], last.shift[:columns], last.stretch, last.moved)
     near = columns == 1 and abs(last.shift[0]) < 0.2
     for c in range(last.start.size):
-        last.start[c] = last.moved[c] + (last.trend[c] * last.shift[0] if near else 0.0)
+        trend = last.trend[c] + (last.bend[c] * last.shift[0] if abs(last.shift[0]) < 0.06 else 0.0)
+        last.start[c] = last.moved[c] + (trend * last.shift[0] if near else 0.0)
     return True
 
 
@@ -135,7 +131,7 @@ def _attempt(
     out: Solution,
 ) -> int:
     """Fit the window that has been filled, and return its status."""
-    total = _total(work.window.weight, size)
+    total = total_of(work.window.weight, size)
     copy(work.window.radius, out.radius[t], space.metric.size)
     out.rows[t], out.gain[t] = total, gain
     if gain == 0.0:
@@ -152,9 +148,12 @@ def _attempt(
         status = OK
         if abs(last.shift[0]) > 1e-6:
             for c in range(last.trend.size):
-                last.trend[c] = (work.here.coef[c] - last.moved[c]) / last.shift[0]
+                trend = (work.here.coef[c] - last.moved[c]) / last.shift[0]
+                known = last.trend[c] != 0.0 and abs(last.shift[0]) > 0.01
+                last.bend[c] = (trend - last.trend[c]) / last.shift[0] if known else 0.0
+                last.trend[c] = trend
     else:
-        last.trend[:] = 0.0
+        last.trend[:], last.bend[:] = 0.0, 0.0
         status = climb.from_scratch(model, penalty, work, size, total)
     if status == OK:
         climb.read_coefficients(work, out.coef[t])
@@ -201,7 +200,7 @@ def _solve_from(
     last, work, out = refer(records[6]), refer(records[7]), refer(records[8])
     while position < order.size and not request.stop[0]:
         t = order[position]
-        if position % RUN == 0:
+        if position % request.run == 0:
             last.target[0], last.radius[0] = -1, 0.0
         compressed = len(fitting.ranges) > 0
         if compressed:

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from locallik_pm.base.arrays import Floats, Ints, Mask
-from locallik_pm.base.jit import compiled
+from locallik_pm.base.arrays import Floats, Ints, Mask, check_size
+from locallik_pm.base.jit import compiled, entry, inlined
 from locallik_pm.base.status import OK
 from locallik_pm.engine.run import window_size
 from locallik_pm.problem import Problem
@@ -19,7 +19,7 @@ MANY_TARGETS = 5000
 # quartic through all of them, which is what is used, is then closer still.
 TOLERANCE = 0.05
 SIDE, FEWEST_ROWS, MOST_COLUMNS = 5, 300, 3
-LAGRANGE = (1 / 24, -1 / 6, 1 / 4, -1 / 6, 1 / 24)
+HALVE, GIVE_UP = -1, -2
 QUADRATIC = (
     np.array(
         [[8, 0, 0, 0, 0], [3, 0, 6, 0, -1], [0, 0, 8, 0, 0], [-1, 0, 6, 0, 3], [0, 0, 0, 0, 8]]
@@ -38,85 +38,99 @@ def at_many(
     compute: Callable[[Floats], Result],
     chosen: Ints,
     many: int = MANY_TARGETS,
+    keep: Callable[[Result], Result] = lambda result: result,
 ) -> tuple[Result, Mask]:
-    """Return ``compute(points)``, interpolated where that is safe and pays, and where it was."""
+    """Return ``keep(compute(points))``, interpolated where that is safe and pays, and where."""
     columns = len(problem.geometry.columns)
     if len(points) <= many:
-        return compute(points), np.zeros(len(points), bool)
+        return keep(compute(points)), np.zeros(len(points), bool)
     rows = window_size(
         problem, problem.geometry.targets(points[:: len(points) // 50], problem.smoothing)
     )
-    template = compute(points[:1])
-    widths = [math.prod(array.shape[1:]) for array in template[1:]]
-    table = np.empty((len(points), sum(widths)))
-    status, between = np.full(len(points), OK), np.zeros(len(points), bool)
+    pieces = _Pieces(points, columns, compute, keep)
     if not problem.exact and columns <= MOST_COLUMNS and rows >= FEWEST_ROWS:
-        level = max(int(np.log2(2 * problem.geometry.size / rows) / columns) + 1, 1)
+        level = max(int(np.log2(2 * problem.geometry.size / rows) / columns) + 1, 1) + (
+            columns == 1
+        )
         groups = distinct(points[:, columns:])[1] if points.shape[1] > columns else None
         for group in range(1 if groups is None else groups.max() + 1):
             members = np.arange(len(points)) if groups is None else np.flatnonzero(groups == group)
-            _refine(points, members, columns, level, compute, chosen, table, between)
-    if not between.all():
-        rest = np.flatnonzero(~between)
-        unique, which = distinct(points[rest])
-        result = compute(unique)
-        status[rest], table[rest] = result.status[which], _packed(result)[which]
-    parts = np.split(table, np.cumsum(widths)[:-1], axis=1)
-    arrays = [
-        part.reshape(len(points), *like.shape[1:])
-        for part, like in zip(parts, template[1:], strict=True)
-    ]
-    return type(template)(status, *arrays), between
+            pieces.refine(members, level, chosen)
+    return pieces.completed(), pieces.between
 
 
-def _packed(result: Result) -> Floats:
-    return np.hstack([array.reshape(len(array), -1) for array in result[1:]])
+class _Pieces:
+    """A result for all the points, as a table that is filled cell by cell."""
+
+    def __init__(self, points: Floats, columns: int, compute: Any, keep: Any) -> None:
+        self.points, self.columns, self.compute, self.keep = points, columns, compute, keep
+        self.between = np.zeros(len(points), bool)
+        self.template: Result = None
+
+    def _packed(self, result: Result) -> Floats:
+        """Return what is kept of a result as rows of the table, which the first one allocates."""
+        kept = self.keep(result)
+        packed = np.hstack([array.reshape(len(array), -1) for array in kept[1:]])
+        if self.template is None:
+            check_size("The result", targets=len(self.points), numbers=packed.shape[1])
+            self.template, self.table = kept, np.empty((len(self.points), packed.shape[1]))
+        return packed
+
+    def refine(self, pending: Ints, level: int, chosen: Ints) -> None:
+        """Halve cells until each passes the check, or has too few targets to be worth its nodes."""
+        columns, codes = self.columns, self.points[pending[0], self.columns :]
+        own = self.points[:, :columns]
+        own = np.ascontiguousarray(own if pending.size == len(own) else own[pending])
+        low = np.array([column.min() for column in own.T])
+        whole = np.array([column.max() for column in own.T]) - low
+        place = (own - low) / np.where(whole > 0, whole, 1.0)
+        corners = np.array(list(product(range(SIDE), repeat=columns)))
+        budget, outer = _count_distinct(own), np.ones(SIDE ** (columns - 1))
+        while pending.size and level * columns <= 24:
+            side = 2**level
+            counts = _count_cells(place, side)
+            live = np.flatnonzero(counts > (SIDE - 1) ** columns)
+            budget -= live.size * (SIDE - 1) ** columns
+            if not live.size or budget < 0:
+                return
+            origins = np.array(np.unravel_index(live, (side,) * columns)).T * (SIDE - 1)
+            lattice, node_of = distinct((origins[:, None] + corners).reshape(-1, columns))
+            node_of = node_of.reshape(live.size, -1)
+            nodes = low + whole * lattice / (side * (SIDE - 1))
+            result = self.compute(np.c_[nodes, np.tile(codes, (len(nodes), 1))])
+            sound = (result.status == OK) & (result.rows >= FEWEST_ROWS / 4)
+            smooth = sound[node_of].all(axis=1) & _passes(result, chosen, node_of, columns)
+            if result.radius.shape[1] == columns:
+                smooth &= (result.radius[node_of].min(axis=1) >= whole / side).all(axis=1)
+            slots = np.full(counts.size, GIVE_UP)
+            slots[live] = np.where(smooth, np.arange(live.size), HALVE)
+            values = self._packed(result)[node_of].swapaxes(1, 2).copy()
+            values = values.reshape(live.size, -1, outer.size, SIDE)
+            left = _interpolate(
+                place, pending, side, slots, values, outer, self.table, self.between
+            )
+            pending, place, level = pending[:left], place[:left], level + 1
+
+    def completed(self) -> Result:
+        """Fit the points that no cell served, and return the whole result."""
+        status = np.zeros(len(self.points), np.int64)
+        if not self.between.all():
+            rest = np.flatnonzero(~self.between)
+            unique, which = distinct(self.points[rest])
+            result = self.compute(unique)
+            packed = self._packed(result)
+            status[rest], self.table[rest] = result.status[which], packed[which]
+        shapes = [array.shape[1:] for array in self.template[1:]]
+        parts = np.split(self.table, np.cumsum([math.prod(s) for s in shapes])[:-1], axis=1)
+        arrays = [part.reshape(len(part), *s) for part, s in zip(parts, shapes, strict=True)]
+        return type(self.template)(status, *arrays)
 
 
-def _refine(
-    points: Floats,
-    pending: Ints,
-    columns: int,
-    level: int,
-    compute: Callable[[Floats], Result],
-    chosen: Ints,
-    table: Floats,
-    between: Mask,
-) -> None:
-    """Halve cells until each passes the check, or holds too few targets to be worth its nodes."""
-    own = points[:, :columns].take(pending, axis=0)
-    low, codes = own.min(axis=0), points[pending[0], columns:]
-    whole = own.max(axis=0) - low
-    place = (own - low) / np.where(whole > 0, whole, 1.0)
-    corners = np.array(list(product(range(SIDE), repeat=columns)))
-    # Targets that repeat are cheaper to fit once each.
-    repeats = (
-        len(distinct(own[:200])[0]) < len(own[:200])
-        or len(distinct(own[:: len(own) // 200 + 1])[0]) < 100
-    )
-    budget = len(distinct(own)[0]) if repeats else len(own)
-    while pending.size and level * columns <= 24:
-        side = 2**level
-        cell_of, counts = _count_cells(place, side)
-        live = np.flatnonzero(counts > (SIDE - 1) ** columns)
-        budget -= live.size * (SIDE - 1) ** columns
-        if not live.size or budget < 0:
-            return
-        origins = np.array(np.unravel_index(live, (side,) * columns)).T * (SIDE - 1)
-        lattice, node_of = distinct((origins[:, None] + corners).reshape(-1, columns))
-        node_of = node_of.reshape(live.size, -1)
-        nodes = low + whole * lattice / (side * (SIDE - 1))
-        result = compute(np.c_[nodes, np.tile(codes, (len(nodes), 1))])
-        sound = (result.status == OK) & (result.rows >= FEWEST_ROWS / 4)
-        smooth = sound[node_of].all(axis=1) & _passes(result, chosen, node_of, columns)
-        if result.radius.shape[1] == columns:
-            smooth &= (result.radius[node_of].min(axis=1) >= whole / side).all(axis=1)
-        slot = np.full(counts.size, -2)
-        slot[live] = np.where(smooth, np.arange(live.size), -1)
-        slots, level = slot[cell_of], level + 1
-        _interpolate(place, side, slots, _packed(result)[node_of], pending, table, between)
-        again = np.flatnonzero(slots == -1)
-        pending, place = pending.take(again), place.take(again, axis=0)
+def _count_distinct(points: Floats) -> int:
+    """Count the distinct points, unless a few of them show no repeats."""
+    first, spaced = points[:200], points[:: len(points) // 200 + 1]
+    repeats = len(distinct(first)[0]) < len(first) or len(distinct(spaced)[0]) < 100
+    return len(distinct(points)[0]) if repeats else len(points)
 
 
 def _passes(result: Result, chosen: Ints, node_of: Ints, columns: int) -> Mask:
@@ -128,45 +142,67 @@ def _passes(result: Result, chosen: Ints, node_of: Ints, columns: int) -> Mask:
     return ((guess.reshape(values.shape) - values) ** 2 <= TOLERANCE**2 * variance).all(axis=(1, 2))
 
 
+@inlined
+def _cell_of(place: Floats, i: int, side: int) -> int:
+    cell = 0
+    for j in range(place.shape[1]):
+        cell = cell * side + min(int(place[i, j] * side), side - 1)
+    return np.uint64(cell)
+
+
 @compiled
-def _count_cells(place: Floats, side: int) -> tuple[Ints, Ints]:
-    cell_of, counts = np.zeros(len(place), np.int64), np.zeros(side ** place.shape[1], np.int64)
+def _count_cells(place: Floats, side: int) -> Ints:
+    counts = np.zeros(side ** place.shape[1], np.int64)
     for i in range(len(place)):
-        for j in range(place.shape[1]):
-            cell_of[i] = cell_of[i] * side + min(int(place[i, j] * side), side - 1)
-        counts[cell_of[i]] += 1
-    return cell_of, counts
+        counts[_cell_of(place, i, side)] += 1
+    return counts
 
 
-@compiled
+@inlined
+def _lagrange(place: float, side: int) -> tuple[float, float, float, float, float]:
+    """Return the weights of a cell's five nodes in the quartic through them."""
+    t = 4.0 * (place * side - min(int(place * side), side - 1))
+    a, b, c, d = t - 1.0, t - 2.0, t - 3.0, t - 4.0
+    low, high = t * a * (1 / 24), c * d * (1 / 24)
+    return a * b * high, -4.0 * t * b * high, 6.0 * t * a * high, -4.0 * low * b * d, low * b * c
+
+
+@entry
 def _interpolate(
     place: Floats,
+    rows: Ints,
     side: int,
     slots: Ints,
     values: Floats,
-    rows: Ints,
+    outer: Floats,
     table: Floats,
     between: Mask,
-) -> None:
-    """Fill the rows whose cells have a slot, by Lagrange's quartic in each column."""
-    weights = np.empty(values.shape[1])
+) -> int:
+    """Fill the rows whose cells have a slot. Move those to HALVE to the front, and count them.
+
+    `outer` is room for the nodes' weights along all columns but the last.
+    """
+    left, last = 0, place.shape[1] - 1
     for i in range(len(place)):
-        if slots[i] < 0:
+        slot = slots[_cell_of(place, i, side)]
+        if slot == HALVE:
+            for j in range(last + 1):
+                place[left, j] = place[i, j]
+            rows[left], left = rows[i], left + 1
+        if slot < 0:
             continue
-        weights[0], count = 1.0, 1
-        for j in range(place.shape[1]):
-            t = 4.0 * (place[i, j] * side - min(int(place[i, j] * side), side - 1))
-            a, b, c, d = t - 1.0, t - 2.0, t - 3.0, t - 4.0
-            basis = (a * b * c * d, t * b * c * d, t * a * c * d, t * a * b * d, t * a * b * c)
-            for k in range(count - 1, -1, -1):
+        for j in range(last):
+            weights = _lagrange(place[i, j], side)
+            for k in range(SIDE**j - 1, -1, -1):
                 for m in range(SIDE - 1, -1, -1):
-                    weights[k * SIDE + m] = weights[k] * basis[m] * LAGRANGE[m]
-            count *= SIDE
-        row, slot = np.uint64(rows[i]), np.uint64(slots[i])
+                    outer[k * SIDE + m] = weights[m] * (outer[k] if j else 1.0)
+        a, b, c, d, e = _lagrange(place[i, last], side)
+        row, cell = np.uint64(rows[i]), np.uint64(slot)
         between[row] = True
-        for v in range(values.shape[2]):
+        for v in range(values.shape[1]):
             total = 0.0
-            for k in range(0, count, SIDE):
-                for m in range(SIDE):
-                    total += weights[np.uint64(k + m)] * values[slot, np.uint64(k + m), v]
+            for k in range(outer.size):
+                y = values[cell, np.uint64(v), np.uint64(k)]
+                total += outer[k] * (a * y[0] + b * y[1] + c * y[2] + d * y[3] + e * y[4])
             table[row, v] = total
+    return left

@@ -3,9 +3,13 @@
 import math
 
 from locallik_pm.base.arrays import Floats, Mask
-from locallik_pm.base.jit import dot, inner
+from locallik_pm.base.jit import inner
+from locallik_pm.base.vectors import (
+    add_multiple,
+    dot,
+    multiply,
+)
 from locallik_pm.engine.state import Model, Penalty, Work
-from locallik_pm.engine.sums import add_multiple, multiply
 
 RANK_TOLERANCE = 1e-7  # The share of a column that must lie outside the span of those before.
 

@@ -2,11 +2,15 @@
 
 import numpy as np
 
-from locallik_pm.base.jit import dot, inner
+from locallik_pm.base.jit import inner
 from locallik_pm.base.status import INVALID, NOT_CONVERGED, OK, UNBOUNDED
+from locallik_pm.base.vectors import (
+    copy,
+    dot,
+)
 from locallik_pm.engine.linear import cholesky, solve_factored
 from locallik_pm.engine.state import Model, Penalty, Work
-from locallik_pm.engine.sums import copy, evaluate, greatest_loss
+from locallik_pm.engine.sums import evaluate, greatest_loss
 
 # The last step is still taken, so the error that remains is about the square of these.
 STEP_TOLERANCE, GAIN_TOLERANCE = 1e-5, 1e-7
@@ -100,6 +104,8 @@ def maximise(
         gain = dot(here.gradient, step, count)
         stride, length, sharpness, unruled = 0.0, 1.0, 0.0, False
         for c in range(count):
+            if not work.free[c]:
+                continue
             size = model.unit[c] + abs(here.coef[c])
             stride = max(stride, abs(step[c]) / size)
             sharpness = max(sharpness, here.curvature[c, c] * size * size / total)

@@ -1,7 +1,6 @@
 """Fitting a problem at each of some targets, on threads or on Dask workers."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 
@@ -13,21 +12,22 @@ from locallik_pm.engine.anchors import compress
 from locallik_pm.engine.blocks import NO_BLOCKS, Blocks
 from locallik_pm.engine.driver import (
     FEWEST_COMPRESSED,
-    RUN,
     SOLVE,
     Request,
     Solution,
     solve_targets,
 )
-from locallik_pm.engine.start import starting_point
-from locallik_pm.engine.state import Model, Penalty
-from locallik_pm.prior import Shape
+from locallik_pm.engine.records import model_of, penalty_of
+from locallik_pm.engine.state import Model
 from locallik_pm.problem import Problem
 from locallik_pm.smoothing.kernels import CUSTOM, GAUSSIAN
 from locallik_pm.smoothing.tree import spatial_order
 from locallik_pm.smoothing.windows import custom_weights
 
-SMALL_JOB, TASK = 1e6, 2e7  # In rows times coefficients: not worth a thread; about 0.1 s.
+# In rows times coefficients: a quick target; a job not worth a thread; about 0.1 s of work.
+CHEAP_TARGET, SMALL_JOB, TASK = 4e3, 1e6, 2e7
+# Each run of targets starts from scratch, so results do not depend on how threads share them.
+RUN, LONG_RUN = 20, 100
 
 
 def _no_integers() -> Ints:
@@ -71,12 +71,13 @@ def solve(problem: Problem, points: Floats, job: Job | None = None) -> Solution:
     targets = problem.geometry.targets(points, problem.smoothing, job.leave_out)
     order = _visiting_order(targets[:, :-1], problem.space.metric.size)
     window = window_size(problem, targets)
-    effort = count * (window + 50) * problem.basis.owner.size
+    cost = (window + 50) * problem.basis.owner.size
+    run = LONG_RUN if cost < CHEAP_TARGET and not problem.penalty else RUN
     client = settings().client
-    if client is None or count <= RUN:
-        _solve_here(problem, targets, job, order, window, effort, out)
+    if client is None or count <= run:
+        _solve_here(problem, targets, job, order, window, count * cost, run, out)
     else:
-        parts = _split(order, 2 * sum(client.nthreads().values()))
+        parts = _split(order, run, 2 * sum(client.nthreads().values()))
         items = [(points[part], job.part(part)) for part in parts]
         for part, solved in zip(
             parts, on_workers(_solve_part, problem, items, "Fitting"), strict=True
@@ -124,9 +125,9 @@ def window_size(problem: Problem, targets: Floats) -> float:
         return size * np.minimum(2 / (space.metric * space.reach), 1).prod()
 
 
-def _split(order: Ints, parts: float) -> list[Ints]:
+def _split(order: Ints, run: int, parts: float) -> list[Ints]:
     """Cut the targets into about so many parts, between runs."""
-    length = RUN * max(int(order.size / RUN / parts), 1)
+    length = run * max(int(order.size / run / parts), 1)
     return [order[start : start + length] for start in range(0, order.size, length)]
 
 
@@ -137,17 +138,20 @@ def _solve_here(
     order: Ints,
     window: float,
     effort: float,
+    run: int,
     out: Solution,
 ) -> None:
     space, kernel = problem.space, problem.smoothing.kernel
-    model, penalty = _model(problem), _penalty(problem)
+    model, penalty = model_of(problem), penalty_of(problem)
     trees = _trees(problem, model, job, window, order.size)
     if len(trees[0].ranges):
         effort *= min(FEWEST_COMPRESSED / window, 1)
     stop = np.zeros(1, np.int64)
     given = np.ascontiguousarray(job.given)
     robust = job.covariance == "robust"
-    request = Request(targets, job.mode, given, job.skip, job.chosen, robust, job.buckets, stop)
+    request = Request(
+        targets, job.mode, given, job.skip, job.chosen, robust, job.buckets, run, stop
+    )
 
     def task(part: Ints) -> None:
         custom = np.empty((part.size, 0))
@@ -156,12 +160,12 @@ def _solve_here(
         solve_targets(space, model, penalty, trees, request, part, custom, out)
 
     if callable(kernel):  # One run at a time, so that the weights held stay proportional to n.
-        on_threads(task, _split(order, order.size), "Fitting", lambda: stop.fill(1))
+        on_threads(task, _split(order, min(run, RUN), order.size), "Fitting", lambda: stop.fill(1))
     elif effort < SMALL_JOB and problem.likelihood.family.penalty is None:
         task(order)
     else:
         threads = settings().threads
-        parts = _split(order, max(effort / TASK, 1 if threads == 1 else 5 * threads))
+        parts = _split(order, run, max(effort / TASK, 1 if threads == 1 else 5 * threads))
         on_threads(task, parts, "Fitting", lambda: stop.fill(1))
 
 
@@ -173,58 +177,12 @@ def _trees(
     possible = (
         problem.geometry.on_a_line
         and problem.space.kernel != CUSTOM
-        and not (len(problem.observations.regressors) or job.skip.size or job.buckets.size)
+        and not (len(problem.observations.regressors) or job.buckets.size)
     )
-    built = any(
-        key[:2] == ("blocks", job.covariance == "robust") for key in [*problem.observations.cache]
-    )
+    built = (job.covariance == "robust") in problem.observations.prepared.trees
     if possible and window >= FEWEST_COMPRESSED and (built or count * (window - 1500) > 4 * size):
         return compress(problem, model, job.covariance == "robust")
     return NO_BLOCKS, NO_BLOCKS
-
-
-def _model(problem: Problem) -> Model:
-    observations, likelihood, basis = problem.observations, problem.likelihood, problem.basis
-    function, count = likelihood.rows.function, len(problem.degrees)
-    columns = function.inputs - count
-    offset = np.full(count, -1)
-    offset[list(observations.offsets)] = columns + np.arange(len(observations.offsets))
-    eta, unit = starting_point(problem)
-    if ("norms",) not in observations.cache:
-        norms = np.sqrt((observations.regressors**2).mean(axis=1))
-        observations.cache["norms",] = np.append(np.where(norms > 0, norms, 1.0), 1.0)
-    norm = observations.cache["norms",][basis.regressor]
-    level = (basis.parent < 0) & (basis.regressor < 0)
-    blocks = [block for block in likelihood.blocks if problem.degrees[block.predictors[0]] >= 0]
-    ends = [block.predictors.stop for block in likelihood.blocks]
-    concave = len(blocks) == 1 or likelihood.links is None
-    warm_rows = 0.0 if concave else 15.0 * basis.owner.size
-    return Model(
-        address=function.address,
-        columns=columns,
-        table=observations.table,
-        offset=offset,
-        base=np.array([problem.fixed.get(j, 0.0) for j in range(count)], float),
-        regressors=columns + len(observations.offsets),
-        basis=basis,
-        start=eta[basis.owner] * level,
-        unit=unit[basis.owner] / norm,
-        norm=norm,
-        capped=likelihood.unit_free[basis.owner],
-        stage=2 * (basis.owner >= blocks[0].predictors.stop) + ~level,
-        group=np.searchsorted(ends, basis.owner, "right") * (likelihood.links is not None),
-        constrained=bool(likelihood.conditions),
-        warm_rows=warm_rows if likelihood.family.unimodal else np.inf,
-    )
-
-
-def _penalty(problem: Problem) -> Penalty:
-    prior, owner = problem.prior, problem.basis.owner
-    shapes = np.array(prior.shapes if prior else [Shape()] * len(problem.degrees))[owner].T.copy()
-    present: Any = problem.ridge > 0
-    if prior:
-        present |= np.array([density is not None for density in prior.densities])[owner]
-    return Penalty(prior.rows.address if prior else 0, present, problem.ridge, *shapes)
 
 
 def _settle(problem: Problem, job: Job, out: Solution) -> None:
@@ -240,5 +198,6 @@ def _settle(problem: Problem, job: Job, out: Solution) -> None:
             if block.period and problem.degrees[block.predictors[0]] >= 0 and not problem.prior:
                 angle = out.coef[:, problem.basis.starts[block.predictors[0]]]
                 angle -= block.period * np.round(angle / block.period)
-    for array in (out.coef, out.gain, out.inverse, out.covariance, out.sketch):
-        array[out.status != OK] = np.nan
+    if out.status.any():
+        for array in (out.coef, out.gain, out.inverse, out.covariance, out.sketch):
+            array[out.status != OK] = np.nan

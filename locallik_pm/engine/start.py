@@ -1,5 +1,6 @@
 """A starting point for any family, from a search over values that the data's scale suggests."""
 
+import math
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from locallik_pm.base.arrays import Floats, Mask
+from locallik_pm.base.matrices import packed_index
 from locallik_pm.base.messages import choose
 from locallik_pm.families.likelihood import Likelihood
 from locallik_pm.problem import Observations, Problem
@@ -21,9 +23,10 @@ def starting_point(problem: Problem) -> tuple[Floats, Floats]:
     held = tuple(
         degree < 0 and j in observations.offsets for j, degree in enumerate(problem.degrees)
     )
-    if ("start", held) not in observations.cache:
-        observations.cache["start", held] = _search(observations, held)
-    eta, unit = observations.cache["start", held]
+    starts = observations.prepared.starts
+    if held not in starts:
+        starts[held] = _search(observations, held)
+    eta, unit = starts[held]
     return np.array([problem.fixed.get(j, value) for j, value in enumerate(eta)]), unit
 
 
@@ -64,7 +67,7 @@ def _search(observations: Observations, held: tuple[bool, ...]) -> tuple[Floats,
             )
         if pure.all():
             return eta, np.ones(count)
-        diagonal = [count + (j + 1) * (j + 2) // 2 for j in range(count)]
+        diagonal = [1 + count + packed_index(j, j) for j in range(count)]
         unit = abs(sample.outputs(eta[None])[diagonal, 0]).mean(axis=1) ** -0.5
     return eta, np.where(pure | ~np.isfinite(unit) | (unit == 0), 1.0, unit)
 
@@ -108,11 +111,11 @@ def _candidates(responses: list[Floats]) -> tuple[Floats, Floats]:
         ranked = np.sort(y)
         mean, median = y.mean(), ranked[y.size // 2]
         spread = ranked[3 * y.size // 4] - ranked[y.size // 4] or y.std()
-        sizes = np.array([abs(mean), abs(median), spread])
-        logs += [*np.log(sizes), *(2 * np.log(sizes[1:]))]
-        plain += [*sizes, *(1 / sizes), *(0.5 / sizes**2), mean / spread**2, np.log(sizes[1])]
-    both = [np.outer([1, -1], values).ravel() for values in (logs, plain)]
-    return both[0][np.isfinite(both[0])], both[1][np.isfinite(both[1])]
+        sizes = [size for size in map(float, (abs(mean), abs(median), spread)) if 0 < size < np.inf]
+        logs += [power * math.log(size) for size in sizes for power in (1, 2)]
+        plain += [v for size in sizes for v in (size, 1 / size, 0.5 / size / size) if v < np.inf]
+        plain += [v for v in (mean / spread**2, np.log(abs(median))) if math.isfinite(v)]
+    return np.array(logs + [-v for v in logs]), np.array(plain + [-v for v in plain])
 
 
 def _valid_guesses(values: Floats, count: int) -> Floats:
@@ -121,7 +124,7 @@ def _valid_guesses(values: Floats, count: int) -> Floats:
     masks = np.r_[np.ones((1, count)), np.eye(count), rng.integers(0, 2, (4 * count, count))]
     # A precision matrix is valid when its diagonal alone is set.
     side = int(np.sqrt(2 * count + 2.25) - 1.5)
-    diagonal = np.isin(np.arange(count), [side + j * (j + 3) // 2 for j in range(side)])
+    diagonal = np.isin(np.arange(count), [side + packed_index(j, j) for j in range(side)])
     masks = np.r_[masks, [diagonal]]
     return np.r_[
         (values[:, None, None] * masks).reshape(-1, count), rng.choice(values, (200, count))

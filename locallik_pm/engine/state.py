@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from locallik_pm.base.arrays import Floats, Ints, Mask
-from locallik_pm.base.jit import STRIDE
+from locallik_pm.base.jit import CHUNK
+from locallik_pm.base.vectors import aligned
 from locallik_pm.smoothing.basis import Basis
 from locallik_pm.smoothing.space import Space
 from locallik_pm.smoothing.windows import Window, make_window
@@ -83,12 +84,13 @@ class Last(NamedTuple):
     start: Floats
     moved: Floats  # The previous fit, written around this target.
     trend: Floats  # On a line, how the fit departed from that, for each unit of shift.
+    bend: Floats  # And how that changed.
 
 
 def make_last(space: Space, model: Model) -> Last:
     """Allocate for a run that has not begun."""
     shift, stretch = np.empty((2, space.metric.size))
-    return Last(np.full(1, -1), np.zeros(1), shift, stretch, *np.zeros((3, model.start.size)))
+    return Last(np.full(1, -1), np.zeros(1), shift, stretch, *np.zeros((4, model.start.size)))
 
 
 def make_work(space: Space, model: Model, room: int) -> Work:
@@ -97,11 +99,11 @@ def make_work(space: Space, model: Model, room: int) -> Work:
     pairs = predictors * (predictors + 1) // 2
     return Work(
         make_window(space, room),
-        np.empty((len(model.table), room)),
-        np.empty((count, room)),
-        np.empty((2 * predictors + model.columns + 1 + pairs, STRIDE)),
-        np.empty((2 + 2 * predictors * predictors, STRIDE)),
-        np.empty((5, STRIDE)),
+        aligned(len(model.table), room),
+        aligned(count, room),
+        aligned(2 * predictors + model.columns + 1 + pairs, CHUNK),
+        aligned(2 + 2 * predictors * predictors, CHUNK),
+        aligned(5, CHUNK),
         Point(np.empty(count), np.empty(count), np.empty((count, count))),
         Point(np.empty(count), np.empty(count), np.empty((count, count))),
         np.empty(count),

@@ -3,35 +3,19 @@
 import numpy as np
 
 from locallik_pm.base.arrays import Floats
-from locallik_pm.base.jit import CHUNK, call_rows, dot, inlined, inner
+from locallik_pm.base.jit import CHUNK, call_rows, inner
+from locallik_pm.base.matrices import pair
+from locallik_pm.base.vectors import (
+    add_multiple,
+    add_three,
+    copy,
+    cross_dots,
+    dot,
+    dots,
+    multiply,
+    three,
+)
 from locallik_pm.engine.state import Model, Penalty, Point, Work
-
-
-@inlined
-def pair(a: int, b: int) -> int:
-    """Return the place of entry (a, b) in the lower half of a symmetric matrix."""
-    return max(a, b) * (max(a, b) + 1) // 2 + min(a, b)
-
-
-@inner
-def copy(source: Floats, into: Floats, size: int) -> None:
-    """Copy the first entries."""
-    for i in range(size):
-        into[i] = source[i]
-
-
-@inner
-def multiply(a: Floats, b: Floats, into: Floats, size: int) -> None:
-    """Multiply the first entries."""
-    for i in range(size):
-        into[i] = a[i] * b[i]
-
-
-@inner
-def add_multiple(factor: float, source: Floats, into: Floats, size: int) -> None:
-    """Add a multiple of the first entries."""
-    for i in range(size):
-        into[i] += factor * source[i]
 
 
 @inner
@@ -51,8 +35,15 @@ def load_rows(model: Model, data: Floats, first: int, size: int, eta: Floats, sl
 def evaluate_rows(model: Model, work: Work, coef: Floats, first: int, size: int) -> int:
     """Evaluate a chunk of the window. Return the slot of its values; the derivatives follow."""
     out = load_rows(model, work.data, first, size, model.base, work.slots)
-    for c in range(coef.size):
-        add_multiple(coef[c], work.design[c, first:], work.slots[model.basis.owner[c]], size)
+    for j in range(model.base.size):
+        end = model.basis.starts[j + 1]
+        for c in range(model.basis.starts[j], end, 3):
+            factors = (
+                coef[c],
+                coef[c + 1] if c + 1 < end else 0.0,
+                coef[c + 2] if c + 2 < end else 0.0,
+            )
+            add_three(factors, three(work.design, c, end, first), work.slots[j], size)
     call_rows(model.address, size, work.slots)
     return out
 
@@ -61,23 +52,35 @@ def evaluate_rows(model: Model, work: Work, coef: Floats, first: int, size: int)
 def subtract_outer(
     model: Model, work: Work, first: int, size: int, weight: Floats, halves: Floats, total: Floats
 ) -> None:
-    """Subtract Σ weight Xᵀ C X, where `halves` holds each row's C, and X is its design."""
-    starts, weighted, product = model.basis.starts, work.lines[0], work.lines[1]
+    """Subtract the lower half of Σ weight Xᵀ C X, for each row's design X and C in `halves`.
+
+    Entries that involve a coefficient that is not free may be left as they are.
+    """
+    starts, design, own = model.basis.starts, work.design, weight[first:]
     for j in range(model.base.size):
         for k in range(j + 1):
-            multiply(weight[first:], halves[pair(j, k)], weighted, size)
-            for a in range(starts[j], starts[j + 1]):
-                if work.free[a]:
-                    multiply(weighted, work.design[a, first:], product, size)
-                    for b in range(starts[k], min(starts[k + 1], a + 1)):
-                        if work.free[b]:
-                            total[a, b] -= dot(product, work.design[b, first:], size)
+            factor, rows_end, columns_end = halves[pair(j, k)], starts[j + 1], starts[k + 1]
+            for a in range(starts[j], rows_end, 3):
+                left = three(design, a, rows_end, first)
+                for b in range(starts[k], min(columns_end, a + 1), 3):
+                    if not (work.free[a] and work.free[b]):
+                        continue
+                    right = three(design, b, columns_end, first)
+                    if a + 1 < rows_end:
+                        sums = cross_dots(own, factor, left, right, size)
+                    else:
+                        multiply(own, factor, work.lines[0], size)
+                        line = dots(work.lines[0], left[0], right, size)
+                        sums = line, line, line
+                    for m in range(min(3, rows_end - a)):
+                        for n in range(min(3, columns_end - b, a + m + 1 - b)):
+                            total[a + m, b + n] -= sums[m][n]
 
 
 @inner
 def evaluate(model: Model, penalty: Penalty, work: Work, rows: int, point: Point) -> float:
-    """Return the objective at the point, and fill in its derivatives in the free coefficients."""
-    weight, weighted, starts = work.window.weight, work.lines[0], model.basis.starts
+    """Return the objective at the point, and fill in its derivatives."""
+    weight, starts = work.window.weight, model.basis.starts
     point.gradient[:] = 0.0
     point.curvature[:] = 0.0
     value = add_prior(model, penalty, work, point.coef, point.gradient, point.curvature)
@@ -88,10 +91,11 @@ def evaluate(model: Model, penalty: Penalty, work: Work, rows: int, point: Point
         if not np.isfinite(value):
             return np.nan
         for j in range(model.base.size):
-            multiply(weight[first:], work.slots[out + 1 + j], weighted, size)
-            for c in range(starts[j], starts[j + 1]):
-                if work.free[c]:
-                    point.gradient[c] += dot(weighted, work.design[c, first:], size)
+            for c in range(starts[j], starts[j + 1], 3):
+                columns = three(work.design, c, starts[j + 1], first)
+                sums = dots(weight[first:], work.slots[out + 1 + j], columns, size)
+                for m in range(min(3, starts[j + 1] - c)):
+                    point.gradient[c + m] += sums[m]
         halves = work.slots[out + 1 + model.base.size :]
         subtract_outer(model, work, first, size, weight, halves, point.curvature)
     for c in range(point.coef.size):

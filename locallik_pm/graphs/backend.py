@@ -11,7 +11,7 @@ import numba
 import numpy as np
 from pytensor.link.numba import cache as disk
 
-from locallik_pm.base import elementary, jit, quadrature, special
+from locallik_pm.base import elementary, jit, quadrature, special, vectors
 from locallik_pm.graphs.ops import NumbaOp
 
 NAMESPACE = {
@@ -29,7 +29,7 @@ NAMESPACE = {
 
 @cache
 def _library_text() -> bytes:
-    modules = (elementary, jit, quadrature, special)
+    modules = (elementary, jit, quadrature, special, vectors)
     return b"".join(Path(str(module.__file__)).read_bytes() for module in modules)
 
 

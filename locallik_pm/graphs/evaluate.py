@@ -11,12 +11,10 @@ from pytensor.graph.basic import Constant
 from pytensor.graph.traversal import toposort
 from pytensor.tensor.elemwise import Elemwise
 
-from locallik_pm.base.arrays import Floats
+from locallik_pm.base.arrays import PIECE, Floats
 from locallik_pm.graphs.algebra import scalars
 from locallik_pm.graphs.lowering import RowFunction
 from locallik_pm.graphs.ops import Tensor
-
-PIECE = 2**15  # Intermediate results are held for this many numbers at a time.
 
 
 class ArrayFunction:

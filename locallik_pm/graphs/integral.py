@@ -9,6 +9,7 @@ from pytensor.gradient import DisconnectedType
 from pytensor.graph.basic import Constant
 from pytensor.tensor.elemwise import Elemwise
 
+from locallik_pm.base.matrices import packed_index
 from locallik_pm.graphs.algebra import derivatives, scalars, simplify
 from locallik_pm.graphs.lowering import RowFunction
 from locallik_pm.graphs.ops import NumbaOp, Tensor
@@ -27,7 +28,7 @@ class _LogIntegral(NumbaOp):
         live = [not isinstance(gradient.type, DisconnectedType) for gradient in gradients]
         result = [0.0 * gradients[live.index(True)] for _ in inputs]
         for a in range(count):
-            cells = [1 + count + max(a, b) * (max(a, b) + 1) // 2 + min(a, b) for b in range(count)]
+            cells = [1 + count + packed_index(a, b) for b in range(count)]
             for source, slope in enumerate([1 + a, *cells]):
                 if live[source]:
                     result[2 + a] += gradients[source] * outputs[slope]

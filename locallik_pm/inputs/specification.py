@@ -99,7 +99,7 @@ def specify(table: Table, options: Mapping[str, Any]) -> Specification:
     observations = Observations(
         likelihood,
         geometry,
-        [column[arranged] if column.ndim else column for column in data],
+        [column.take(arranged) if column.ndim else column for column in data],
         {} if offset is None else {0: offset[arranged]},
         regressors.take(arranged, axis=1),
         order,

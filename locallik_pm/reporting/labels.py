@@ -1,12 +1,14 @@
 """Names and coordinates for results."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
+from xarray.indexes import PandasIndex
 
 from locallik_pm.base.arrays import Floats
 from locallik_pm.families.likelihood import Block
@@ -34,11 +36,12 @@ class Labels:
     def coords(self) -> xr.Coordinates:
         """Positions along the dimension, and x beside them."""
         taken = RESERVED | set(self.specification.problem.likelihood.family.by_name)
-        coords: dict[str, Any] = {self.dim: np.arange(self.columns[0].values.size)}
+        index = PandasIndex(pd.RangeIndex(self.columns[0].values.size, name=self.dim), self.dim)
+        coords = index.create_variables()
         for name, column in zip(self.specification.covariates.names, self.columns, strict=True):
             decoded = column.coding.decode(column.values.copy())
-            coords[f"{name}_" if name in taken else name] = (self.dim, decoded)
-        return xr.Coordinates(coords)
+            coords[f"{name}_" if name in taken else name] = xr.Variable((self.dim,), decoded)
+        return xr.Coordinates(coords, {self.dim: index})
 
     @cached_property
     def axes(self) -> dict[str, Any]:
@@ -57,21 +60,30 @@ class Labels:
         self, values: Any, name: str | None = None, lead: Sequence[str] = (), **axes: Any
     ) -> xr.DataArray:
         """Label values shaped (*lead, dim, *axes). A last axis that is flat is unfolded."""
+        variable = self._variable(values, lead, axes)
+        return xr.DataArray(variable.data, self._coords_with(axes), variable.dims, name)
+
+    def dataset(
+        self, variables: Mapping[str, tuple[Any, Mapping[str, Any]]], lead: Sequence[str] = ()
+    ) -> xr.Dataset:
+        """Label several pairs of values and axes, each as `array` would."""
+        every = {dim: ticks for _, axes in variables.values() for dim, ticks in axes.items()}
+        labelled = {name: self._variable(v, lead, axes) for name, (v, axes) in variables.items()}
+        return xr.Dataset(labelled, self._coords_with(every))
+
+    def _variable(self, values: Any, lead: Sequence[str], axes: Mapping[str, Any]) -> xr.Variable:
         values = np.asarray(values)
-        shape = (*values.shape[: len(lead) + 1], *(len(labels) for labels in axes.values()))
-        coords = (
-            self.coords.assign({dim: np.asarray(labels) for dim, labels in axes.items()})
-            if axes
-            else self.coords
-        )
-        return xr.DataArray(values.reshape(shape), coords, (*lead, self.dim, *axes), name)
+        shape = (*values.shape[: len(lead) + 1], *map(len, axes.values()))
+        return xr.Variable((*lead, self.dim, *axes), values.reshape(shape))
+
+    def _coords_with(self, axes: Mapping[str, Any]) -> xr.Coordinates:
+        ticks = {dim: np.asarray(labels) for dim, labels in axes.items()}
+        return self.coords.assign(ticks) if ticks else self.coords
 
     def band(self, ends: Sequence[Floats], prob: float, **axes: Any) -> xr.Dataset:
         """Label a band's lower end, estimate and upper end."""
         named = zip(("lower", "estimate", "upper"), ends, strict=True)
-        return xr.Dataset(
-            {name: self.array(end, **axes) for name, end in named}, attrs={"prob": prob}
-        )
+        return self.dataset({name: (end, axes) for name, end in named}).assign_attrs(prob=prob)
 
     def parameter_axes(self, name: str) -> dict[str, Any]:
         """Return the dimensions of a parameter's entries."""
@@ -124,14 +136,11 @@ class Labels:
         """Label θ: all the local coefficients, then the shared values."""
         problem = self.specification.problem
         owners = problem.owners(np.arange(problem.basis.owner.size))
-        return xr.Dataset(
-            {
-                block.name + suffix: self.array(
-                    theta[..., np.isin(owners, block.predictors)],
-                    None,
-                    lead,
-                    **self.term_axes(block),
-                )
-                for block in problem.likelihood.blocks
-            }
-        )
+        parts = {
+            block.name + suffix: (
+                theta[..., np.isin(owners, block.predictors)],
+                self.term_axes(block),
+            )
+            for block in problem.likelihood.blocks
+        }
+        return self.dataset(parts, lead)

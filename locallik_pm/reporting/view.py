@@ -123,11 +123,14 @@ class View:
             return None
         return lambda theta: self._valid(self.state(theta, chosen)[: len(likelihood.eta)])
 
-    def values(self, quantity: Quantity, name: str) -> Any:
-        """Return a quantity at the estimate, labelled."""
+    def at_estimate(self, quantity: Quantity) -> Floats:
+        """Return a quantity's values."""
         with np.errstate(all="ignore"):
-            found = quantity.function(self.estimate.theta(quantity.chosen)[:, None])
-        return self.labels.array(found, name, **quantity.axes)
+            return quantity.function(self.estimate.theta(quantity.chosen)[:, None])
+
+    def values(self, quantity: Quantity, name: str) -> Any:
+        """Return them labelled."""
+        return self.labels.array(self.at_estimate(quantity), name, **quantity.axes)
 
     def _of_state(
         self, function: Callable[[list[Floats]], Floats], axes: dict[str, Any]

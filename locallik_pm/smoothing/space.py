@@ -1,7 +1,7 @@
 """Where the rows lie, and how distance from a target is measured."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -24,6 +24,7 @@ class Space(NamedTuple):
     x: Floats
     codes: Floats
     weight: Floats
+    square: Floats
     mass: Floats
     boxes: Floats  # Empty on a line, where the rows are simply sorted.
     metric: Floats  # Multiplies each coordinate's difference; 0 for an infinite bandwidth.
@@ -103,6 +104,9 @@ class Geometry:
         Positive case weights; empty if there are none.
     mass : ndarray
         How many neighbours each row counts as; empty for one each.
+    square : ndarray
+        For rows that each stand for many, the sum of those rows' squared weights; else empty.
+        Such rows' weights may be negative.
     """
 
     columns: Floats
@@ -112,6 +116,7 @@ class Geometry:
     sphere: bool
     weight: Floats
     mass: Floats
+    square: Floats = field(default_factory=lambda: np.empty(0))
 
     @staticmethod
     def arrange(
@@ -190,6 +195,7 @@ class Geometry:
             self._points,
             self.codes,
             self.weight,
+            self.square,
             self.mass,
             self._boxes,
             metric,
@@ -217,7 +223,7 @@ class Geometry:
             else:
                 extent *= smoothing.span * (self._mass_around(codes, smoothing.borrow) - leave_out)
             extent = np.maximum(np.floor(extent + 1e-9), 1.0) + leave_out
-        return np.ascontiguousarray(np.c_[embed(columns, self.sphere).T, codes, extent])
+        return np.concatenate([embed(columns, self.sphere), codes.T, extent[None]]).T.copy()
 
     def _mass_around(self, codes: Floats, borrow: tuple[float, ...]) -> Any:
         """Count the rows, each by the weight that its categories get from each target's."""

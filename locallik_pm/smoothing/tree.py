@@ -11,12 +11,46 @@ LEAF = 32
 def spatial_order(points: Floats) -> Ints:
     """Order points, shaped (coordinate, point), so that each node is a small box."""
     if len(points) == 1:
-        return np.argsort(points[0])
+        return _sorting_order(points[0])
     from scipy.spatial import KDTree
 
     width = np.ptp(points, axis=1)
     scaled = (points.T - points[:, 0]) / np.where(width > 0, width, 1.0)
-    return KDTree(scaled, leafsize=LEAF // 2).indices.astype(np.int64)
+    return KDTree(scaled, leafsize=LEAF, compact_nodes=False).indices.astype(np.int64)
+
+
+def _sorting_order(x: Floats) -> Ints:
+    """Return the argsort. On many rows, sorting integers that hold x and its row is far faster."""
+    bits, low = x.size.bit_length(), x.min()
+    width = x.max() - low
+    if x.size < 5000 or not 1e-280 < width < np.inf:
+        return np.argsort(x)
+    keys = _keys(x, low, 2.0 ** (62 - bits) / width, bits)
+    keys.sort()
+    close = _unpack(keys, bits)
+    if close.size:
+        keys[close] = keys[close][np.argsort(x[keys[close]], stable=True)]
+    return keys
+
+
+@compiled
+def _keys(x: Floats, low: float, stretch: float, bits: int) -> Ints:
+    keys = np.empty(x.size, np.int64)
+    for i in range(x.size):
+        keys[i] = int((x[i] - low) * stretch) << bits | i
+    return keys
+
+
+@compiled
+def _unpack(keys: Ints, bits: int) -> Ints:
+    """Leave each key's row in it, and return the places that the keys could not tell apart."""
+    close, before = np.zeros(keys.size + 1, np.bool_), -1
+    for i in range(keys.size):
+        rounded, keys[i] = keys[i] >> bits, keys[i] & (1 << bits) - 1
+        if rounded == before:
+            close[i - 1] = close[i] = True
+        before = rounded
+    return np.flatnonzero(close)
 
 
 @compiled

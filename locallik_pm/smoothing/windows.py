@@ -9,8 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from locallik_pm.base.arrays import Floats, Ints
-from locallik_pm.base.jit import dot, entry, inner, merged
+from locallik_pm.base.jit import entry, inner, merged
 from locallik_pm.base.records import refer
+from locallik_pm.base.vectors import (
+    aligned,
+    copy,
+    dot,
+    total_of,
+)
 from locallik_pm.smoothing import neighbors
 from locallik_pm.smoothing.kernels import apply_kernel, extent_of
 from locallik_pm.smoothing.space import EARTH_RADIUS, Space
@@ -37,15 +43,9 @@ class Window(NamedTuple):
 def make_window(space: Space, room: int) -> Window:
     """Allocate a window."""
     columns = space.metric.size
+    lines = aligned(4 + columns, room)
     return Window(
-        np.empty(room, np.int64),
-        np.empty((columns, room)),
-        np.empty(room),
-        np.empty(room),
-        np.empty(room),
-        np.empty(room),
-        np.empty(neighbors.BINS),
-        np.empty(columns),
+        np.empty(room, np.int64), lines[4:], *lines[:4], np.empty(neighbors.BINS), np.empty(columns)
     )
 
 
@@ -148,6 +148,9 @@ def select_rows(
             share[i] *= case[index[i]]
     for i in range(size):
         weight[i], square[i] = share[i], share[i] * share[i]
+    if space.square.size:  # Rows that stand for many lie on a line, and have no leverage.
+        for i in range(size):
+            square[i], share[i] = space.square[index[i]], 0.0
     gather(space.x, index, size, window.z)
     return size, radius
 
@@ -155,8 +158,12 @@ def select_rows(
 @inner
 def gather(table: Floats, index: Ints, size: int, into: Floats) -> None:
     """Copy the listed rows of a table shaped (column, row)."""
+    unbroken = size > 0 and index[size - 1] - index[0] == size - 1  # The list ascends.
     for j in range(len(table)):
         source, column = table[j], into[j]
+        if unbroken:
+            copy(source[index[0] :], column, size)
+            continue
         for i in range(size):
             column[i] = source[np.uint64(index[i])]
 
@@ -187,37 +194,26 @@ def weigh(space: Space, target: Floats, radius: float, size: int, window: Window
     for j in range(space.metric.size):
         z, period, centre = window.z[j], space.period[j], 0.0 if space.sphere else target[j]
         window.radius[j] = radius / space.metric[j] if space.metric[j] > 0 else space.reach[j]
-        _standardise(
-            z, size, centre, period, 1.0 / window.radius[j] if window.radius[j] > 0 else 0.0
-        )
-        if space.metric[j] > 0:
-            for i in range(size):
-                kernel[i] += z[i] * z[i]
+        stretch = 1.0 / window.radius[j] if window.radius[j] > 0 else 0.0
+        counted = 1.0 if space.metric[j] > 0 else 0.0
+        for i in range(size):
+            z[i] = neighbors.wrapped(z[i] - centre, period) * stretch
+            kernel[i] += counted * z[i] * z[i]
     apply_kernel(space.kernel, kernel, size)
-    total = dot(window.weight, kernel, size)
+    weight, square, single = window.weight, window.square, window.single
+    total = dot(weight, kernel, size)
     if not total > 0.0:
         return 0.0
-    _rescale(window, size, kernel, 1.0 / total)  # In two steps, lest the squares underflow.
-    kernel[:size] = 1.0
-    squares = dot(window.square, kernel, size)
-    _rescale(window, size, kernel, 1.0 / squares)
-    return 1.0 / total / squares
-
-
-@inner
-def _standardise(z: Floats, size: int, centre: float, period: float, stretch: float) -> None:
+    share = 1.0 / total
+    for i in range(size):  # Before it is squared, lest the square underflow.
+        kernel[i] *= share
+        square[i] *= kernel[i] * kernel[i]
+    rows = 1.0 / total_of(square, size)
     for i in range(size):
-        z[i] = neighbors.wrapped(z[i] - centre, period) * stretch
-
-
-@inner
-def _rescale(window: Window, size: int, kernel: Floats, factor: float) -> None:
-    weight, square, single = window.weight, window.square, window.single
-    for i in range(size):
-        by = kernel[i] * factor
-        weight[i] *= by
-        square[i] = square[i] * by * by
-        single[i] *= by
+        weight[i] *= kernel[i] * rows
+        single[i] *= kernel[i] * rows
+        square[i] *= rows * rows
+    return share * rows
 
 
 @entry
