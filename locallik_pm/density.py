@@ -23,10 +23,14 @@ from locallik_pm.model import LocalLikelihood
 from locallik_pm.problem import Observations, Problem
 from locallik_pm.reporting.labels import Labels
 from locallik_pm.search import choose_smoothing
+from locallik_pm.smoothing.kernels import CUSTOM, GAUSSIAN
+from locallik_pm.smoothing.mesh import stretched
 from locallik_pm.smoothing.space import Geometry
 
-# Cells along each axis, by the number of columns: for the fit, and for the search.
-CELLS, SEARCH_CELLS = {1: 4000, 2: 180}, {1: 300, 2: 36}
+# The fewest and most cells along each axis, by the number of columns.
+CELLS, SEARCH_CELLS = {1: (4000, 400_000), 2: (180, 600)}, {1: (300, 300), 2: (36, 36)}
+CELLS_IN_A_LENGTH, FEWEST_IN_A_LENGTH, LOCAL_SHARE = 8, 3, 0.1
+MARGIN, WIDE_KERNEL = 10.0, 5.0  # In ranges of the points; in bandwidths.
 NO_EXPOSURE = -60.0
 NARROWEST = 0.04  # Below this span, leave-one-out rewards spikes on rounded or tied points.
 
@@ -84,31 +88,31 @@ class LocalDensity:
             raise ValueError("x has a column with a single value, so it has no density")
         self._support = self._read_support(support)
         self._refuse_outside(specification.covariates.points(columns), "x")
+        if not (specification.problem.space.metric.any() or self._has_global_fit):
+            raise ValueError(
+                f"A global log density of degree {degree} has no finite mass on an open support; "
+                "give support=, or a degree of 2"
+            )
 
     def _read_support(self, support: Any) -> Floats:
         columns = self._specification.covariates.columns
-        pairs = (
-            [(None, None)] * len(columns)
-            if support is None
-            else [support]
-            if len(columns) == 1 and len(support) == 2
-            else support
-        )
-        if len(pairs) != len(columns) or any(
-            not isinstance(pair, tuple | list) or len(pair) != 2 for pair in pairs
-        ):
+        pairs = np.full((len(columns), 2), None) if support is None else np.array(support, object)
+        if pairs.shape not in ((len(columns), 2), (2 * len(columns),)) or pairs.ndim < len(columns):
             raise ValueError(
                 "support must be (lower, upper) for each column of x, with None for an open side"
             )
-        return np.array(
+        ends = np.array(
             [
                 [
                     open_ if end is None or end == open_ else c.coding.encode([end], "support")[0]
                     for end, open_ in zip(pair, (-np.inf, np.inf), strict=True)
                 ]
-                for c, pair in zip(columns, pairs, strict=True)
+                for c, pair in zip(columns, pairs.reshape(-1, 2), strict=True)
             ]
         )
+        if not (ends[:, 0] < ends[:, 1]).all():
+            raise ValueError(f"support must have each lower end below its upper, not {support!r}")
+        return ends
 
     def _refuse_outside(self, points: Floats, name: str) -> None:
         outside = ((points < self._support[:, 0]) | (points > self._support[:, 1])).any(axis=1)
@@ -116,23 +120,35 @@ class LocalDensity:
             outside, name, "point{s} outside the support", "; remove them, or widen support"
         )
 
-    def _on_grid(self, problem: Problem, cells: int, margins: Floats) -> Problem:
-        """Add cells that cover the data and a margin: half follow the data, and half are even."""
-        geometry, middles, widths = problem.geometry, [], []
-        for j, column in enumerate(geometry.columns):
-            low, high = geometry.limits[:, j]
-            beyond = margins[j] * np.linspace(0, 1, cells // 6) ** 2
-            edges = np.r_[
-                low - beyond,
-                np.linspace(low, high, cells // 3),
-                np.quantile(column, np.linspace(0, 1, cells // 3)),
-                high + beyond,
-            ]
-            if period := geometry.period[j]:
-                edges = np.linspace(0, period, cells)
-            edges = np.unique(edges if period else edges.clip(*self._support[j]))
-            middles.append((edges[1:] + edges[:-1]) / 2)
-            widths.append(np.diff(edges))
+    def _edges(self, problem: Problem, j: int, cells: tuple[int, int], margin: float) -> Floats:
+        """Cut a column into cells, out to a `margin` of so many times the points' range."""
+        geometry, smoothing = problem.geometry, problem.smoothing
+        points, period, ends = np.sort(geometry.columns[j]), geometry.period[j], self._support[j]
+        share = (smoothing.neighbors or min(smoothing.span or 1, 1) * points.size) / points.size
+        count = max(int(points.size * min(share ** (1 / len(self._support)) / 2, LOCAL_SHARE)), 2)
+        bandwidth = smoothing.bandwidth[j] if smoothing.bandwidth else np.inf
+        extent = WIDE_KERNEL if problem.space.kernel in (GAUSSIAN, CUSTOM) else 1.0
+        if period:
+            ends = ends if np.ptp(ends) < period else np.array([0, period])
+            turns = np.floor(ends[0] / period) + np.arange(-1, 3)
+            points = (points + period * turns[:, None]).ravel()
+        else:
+            beyond = 2 * extent * bandwidth if bandwidth < np.inf else margin * np.ptp(points)
+            ends = (points[[0, -1]] + [-beyond, beyond]).clip(*ends)
+        places, measure = stretched(points, ends, count, bandwidth, extent)
+        if measure[-1] > cells[1] / FEWEST_IN_A_LENGTH and smoothing.bandwidth:
+            raise ValueError(
+                f"bandwidth is too narrow to integrate over the range of x in {cells[1]:,} cells; "
+                "widen it, or use span"
+            )
+        wanted = int(np.clip(CELLS_IN_A_LENGTH * measure[-1], *cells))
+        return np.unique(np.interp(np.linspace(0, measure[-1], wanted + 1), measure, places))
+
+    def _on_grid(self, problem: Problem, cells: tuple[int, int], margin: float) -> Problem:
+        """Add the cells, of which each column has between the two numbers in `cells`."""
+        geometry = problem.geometry
+        edges = [self._edges(problem, j, cells, margin) for j in range(len(geometry.columns))]
+        middles, widths = [(e[1:] + e[:-1]) / 2 for e in edges], list(map(np.diff, edges))
         centres, volumes = (
             np.reshape(np.meshgrid(*axes), (len(axes), -1)) for axes in (middles, widths)
         )
@@ -160,15 +176,24 @@ class LocalDensity:
     @cached_property
     def _problem(self) -> Problem:
         problem, unknown = self._specification.problem, self._specification.open
-        columns, width = len(problem.geometry.columns), np.ptp(problem.geometry.limits, axis=0)
+        columns = len(problem.geometry.columns)
         if unknown.span:
-            coarse = self._on_grid(problem, SEARCH_CELLS[columns], 0.1 * width)
+            coarse = self._on_grid(problem, SEARCH_CELLS[columns], 0.1)
             chosen = choose_smoothing(coarse, unknown._replace(scale=False, narrowest=NARROWEST))
-            problem = replace(problem, smoothing=chosen.smoothing)
-        radius = np.fmin(problem.smoothing.bandwidth or 1.5 * width, 1.5 * width)
-        return self._on_grid(
-            problem, CELLS[columns], radius * (1 if problem.smoothing.kernel != "gaussian" else 4)
+            span = min(chosen.smoothing.span or 1.0, np.inf if self._has_global_fit else 1.0)
+            problem = replace(problem, smoothing=replace(chosen.smoothing, span=span))
+        return self._on_grid(problem, CELLS[columns], MARGIN)
+
+    @property
+    def _has_global_fit(self) -> bool:
+        """Tell whether one polynomial can be a log density over the whole support."""
+        problem = self._specification.problem
+        closed = (
+            np.isfinite(self._support).any(axis=1)
+            if problem.degrees[0]
+            else np.isfinite(self._support).all(axis=1)
         )
+        return problem.degrees[0] > 1 or bool((closed | (problem.geometry.period > 0)).all())
 
     @property
     def span(self) -> float | None:
@@ -178,7 +203,7 @@ class LocalDensity:
     def fit(self, at: Any = None) -> "DensityFit":
         """Estimate the density at each target: by default, on a grid over the data."""
         specification = self._specification
-        columns = read_targets(specification, at)
+        columns, _ = read_targets(specification, at)
         if at is None and len(columns) == 2:
             grid = np.meshgrid(
                 *(np.linspace(c.values.min(), c.values.max(), GRID // 5) for c in columns),
@@ -227,5 +252,5 @@ class DensityFit:
         # The cells are not observations, so the variance is the Poisson process's own.
         gaussian = Gaussian.around(self._estimate, np.zeros(1, np.int64), "model+bias")
         return self._labels.band(
-            bands.band(gaussian, self._value, None, probability(prob, "prob"), False), prob
+            bands.band(gaussian, [bands.Curve(self._value)], probability(prob, "prob"), False), prob
         )

@@ -1,11 +1,12 @@
 """How well a fit describes its rows."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from locallik_pm.base.arrays import Floats, check_size
+from locallik_pm.base.arrays import LARGE_PIECE, Floats, in_pieces
 from locallik_pm.base.status import OK, describe_failures
 from locallik_pm.base.tasks import with_progress
 from locallik_pm.leave_out import RowFits, fit_rows, log_scores
@@ -95,7 +96,6 @@ def against_global(problem: Problem, draws: int, rng: np.random.Generator) -> Gl
             "test_global draws new data, which it cannot censor or truncate as yours were; "
             "compare the loo() of this model and of one with bandwidth=np.inf"
         )
-    check_size("The test", draws=draws, rows=observations.geometry.size)
     pooled = (1.0,) * len(problem.smoothing.borrow)
     everywhere = replace(
         problem.smoothing, span=np.inf, neighbors=None, bandwidth=None, stretch=None, borrow=pooled
@@ -117,11 +117,15 @@ def against_global(problem: Problem, draws: int, rng: np.random.Generator) -> Gl
         raise ValueError(
             f"There is no global fit to test: {describe_failures(null.status, 'rows')}"
         )
-    state = [
-        np.broadcast_to(row, (draws, null.status.size)) for row in (*null.eta, *observations.known)
-    ]
+
+    def responses() -> Iterator[Floats]:
+        for batch in in_pieces(draws, null.status.size, LARGE_PIECE):
+            shape = len(range(draws)[batch]), null.status.size
+            state = [np.broadcast_to(row, shape) for row in (*null.eta, *observations.known)]
+            yield from distribution_of(likelihood).draw(state, rng)
+
     reached = 1
-    for y in with_progress(distribution_of(likelihood).draw(state, rng), draws, "Testing"):
+    for y in with_progress(responses(), draws, "Testing"):
         response = list(y.T) if y.ndim > 1 else [y]
         drawn = replace(observations, data=[*response, *observations.known])
         reached += gain(replace(problem, observations=drawn))[0] >= statistic

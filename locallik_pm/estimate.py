@@ -1,6 +1,6 @@
 """The fit at a set of targets, as plain arrays."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,8 @@ import numpy as np
 from locallik_pm.base.arrays import Floats, Ints, Mask
 from locallik_pm.base.status import OK
 from locallik_pm.engine.interpolate import MANY_TARGETS, at_many
-from locallik_pm.engine.run import Job, solve
+from locallik_pm.engine.run import Job
+from locallik_pm.engine.streamed import solve_on_all_rows
 from locallik_pm.problem import Problem
 
 
@@ -39,6 +40,10 @@ class Estimate:
         """The fields that have an entry for each target."""
         return {name: value for name, value in vars(self).items() if name != "problem"}
 
+    def take(self, targets: Any) -> "Estimate":
+        """Return the estimate at some of the targets."""
+        return replace(self, **{name: array[targets] for name, array in self.arrays.items()})
+
     def theta(self, chosen: Ints) -> Floats:
         """Return the chosen coefficients, then the shared values. NaN at a failed target."""
         if not self.problem.fixed:
@@ -50,6 +55,8 @@ class Estimate:
 def estimate(problem: Problem, points: Floats) -> Estimate:
     """Fit the problem at the points."""
     job = Job(chosen=problem.constants) if len(points) > MANY_TARGETS else Job()
-    solved, between = at_many(problem, points, lambda at: solve(problem, at, job), job.chosen)
+    solved, between = at_many(
+        problem, points, lambda at: solve_on_all_rows(problem, at, job), job.chosen
+    )
     radius = solved.radius[:, : len(problem.geometry.columns)]
     return Estimate(problem, points, solved.status, solved.coef, radius, solved.rows, between)

@@ -11,6 +11,7 @@ import pandas as pd
 import xarray as xr
 
 from locallik_pm import shape
+from locallik_pm.base.arrays import check_size
 from locallik_pm.base.messages import choose, probability
 from locallik_pm.base.status import NAMES, warn_of_failures
 from locallik_pm.inference import bands
@@ -57,11 +58,15 @@ class Fit:
             self._view.conditions,
         )
 
+    def _with_rows(self, reason: str) -> Fit:
+        model, arrays = self._model._with_rows(reason), self._estimate.arrays
+        return model._restore_fit(self._labels.columns, arrays, self._view.conditions)
+
     def _take(self, targets: Any) -> Fit:
         columns = [
             replace(column, values=column.values[targets]) for column in self._labels.columns
         ]
-        arrays = {name: array[targets] for name, array in self._estimate.arrays.items()}
+        arrays = self._estimate.take(targets).arrays
         return self._model._restore_fit(columns, arrays, self._view.conditions.take(targets))
 
     @property
@@ -87,7 +92,13 @@ class Fit:
         """
         view, count = self._view, len(self._estimate.points)
         conditions = read_conditions(
-            self._labels.specification, count, view.conditions, regressors, offset, known
+            self._labels.specification,
+            count,
+            self._labels.index,
+            view.conditions,
+            regressors,
+            offset,
+            known,
         )
         return (
             self
@@ -252,22 +263,24 @@ class Fit:
             [array[:, 0] if array.ndim else array for array in view.centre()]
         )
 
-    def _for_shape(self, what: str, given: dict[str, Any]) -> View:
+    def _for_shape(self, what: str, given: dict[str, Any]) -> tuple[View, list[Any]]:
         view = self._under(given)
         view.require_conditions()
         view.distribution.require_order(what)
-        return view
+        return view, [part.centre() for _, part in view.pieces(shape.GRID)]
 
     def modes(self, **given: Any) -> xr.DataArray:
         """Return the density's local maxima, highest first, shaped (target, mode)."""
-        view = self._for_shape("modes", given)
-        found = shape.modes(view.distribution, view.centre())
+        view, states = self._for_shape("modes", given)
+        found = shape.stacked([shape.modes(view.distribution, state) for state in states])
         return self._labels.array(found, "modes", mode=range(found.shape[1]))
 
     def hdr(self, prob: float = 0.95, **given: Any) -> xr.Dataset:
         """Return the smallest set of y with probability `prob`: as ``lower`` and ``upper``."""
-        view = self._for_shape("highest-density region", given)
-        ends = shape.highest_density(view.distribution, view.centre(), probability(prob, "prob"))
+        view, states = self._for_shape("highest-density region", given)
+        prob = probability(prob, "prob")
+        parts = [shape.highest_density(view.distribution, state, prob) for state in states]
+        ends = [shape.stacked(side) for side in zip(*parts, strict=True)]
         axes = {"interval": range(ends[0].shape[1])}
         return self._labels.dataset({"lower": (ends[0], axes), "upper": (ends[1], axes)})
 
@@ -336,10 +349,18 @@ class Fit:
         """
         view, prob = self._under(given), probability(prob, "prob")
         quantity = view.quantity(what, y, q, derivative, wrt)
+        check_size("The band", targets=len(view.estimate.points), values=quantity.width, ends=3)
         gaussian = self._gaussian(quantity.chosen, covariance, bool(simultaneous))
-        ends = bands.band(
-            gaussian, quantity.function, view.validity(quantity.chosen), prob, bool(simultaneous)
-        )
+        curves = [
+            bands.Curve(
+                part.quantity(what, y, q, derivative, wrt).function,
+                part.validity(quantity.chosen),
+                quantity.stepped,
+                targets,
+            )
+            for targets, part in view.pieces(quantity.width * gaussian.centre.shape[1])
+        ]
+        ends = bands.band(gaussian, curves, prob, bool(simultaneous))
         return self._labels.band(ends, prob, **quantity.axes)
 
     def _gaussian(self, chosen: Any, covariance: str, joint: bool) -> Gaussian:
@@ -398,7 +419,9 @@ class Fit:
             For ArviZ. ``posterior`` holds each parameter and its ``_coef``;
             ``posterior_predictive`` holds ``y`` if the conditions at the targets are all given.
         """
-        return posterior.sample(self._view, draws, method, random_seed, chains, keywords)
+        method = choose(method, ["laplace", "nuts"], "method")
+        fit = self._with_rows('method="nuts"') if method == "nuts" else self
+        return posterior.sample(fit._view, draws, method, random_seed, chains, keywords)
 
     def to_dataframe(self) -> pd.DataFrame:
         """Return a row for each target: x, the parameters, any effects, and the status."""
@@ -479,10 +502,10 @@ class Fit:
         """Plot leave-one-out residuals and leverage, and return the three axes."""
         from locallik_pm.plots.checks import plot_diagnostics
 
-        return plot_diagnostics(self._model, ax)
+        return plot_diagnostics(self._model._with_rows("plot_diagnostics"), ax)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the fit, its model and its data to one netCDF file, which `load` reads."""
         from locallik_pm.storage import write
 
-        write(self._view, path)
+        write(self._with_rows("save")._view, path)

@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from locallik_pm.base.arrays import PIECE, Floats, Ints
+from locallik_pm.base.arrays import Floats, Ints, in_pieces
 from locallik_pm.base.matrices import packed_index
 from locallik_pm.base.status import INVALID, OK
+from locallik_pm.engine.census import on_census
 from locallik_pm.engine.driver import Solution
 from locallik_pm.engine.interpolate import at_many
 from locallik_pm.engine.run import Job, solve
@@ -47,12 +48,12 @@ def fit_rows(problem: Problem, leave_out: bool) -> RowFits:
     status = fitted.status[which].copy()
     eta, leverage = np.empty((len(problem.degrees), status.size)), np.empty(status.size)
     trusted, own = np.ones(status.size, bool), _own_weight(problem)
-    local, step = problem.local_predictors, max(PIECE // constants.size**2, 256)
-    for rows in (slice(start, start + step) for start in range(0, status.size, step)):
+    local = problem.local_predictors
+    for rows in in_pieces(status.size, min(constants.size**2, 128)):
         at = rows if isinstance(which, slice) else which[rows]
         eta[:, rows] = problem.at_rows(fitted.constants[at], rows)
         spread = _spread(problem, fitted.spread[at], rows) * (own[rows] if own.ndim else own)
-        score, curvature = derivatives(problem, observations.evaluate(eta[:, rows], rows))
+        score, curvature = _derivatives(problem, observations.evaluate(eta[:, rows], rows))
         hat = np.einsum("abr,bcr->acr", curvature, spread)
         leverage[rows] = np.einsum("aar->r", hat)
         if leave_out:
@@ -84,7 +85,25 @@ def _at_rows(problem: Problem, points: Floats, leave_out: bool) -> _AtRows:
     ]
 
 
-def derivatives(problem: Problem, outputs: Floats) -> tuple[Floats, Floats]:
+def pooled_score(problem: Problem) -> tuple[int, float]:
+    """Return about how many of a stream's rows are fitted, and their total score, each left out.
+
+    Each row's leverage is so slight that its loss is linear in its weight.
+    """
+    pooled = on_census(problem)
+    observations, geometry = pooled.observations, pooled.geometry
+    points, which = observations.distinct
+    fitted = _at_rows(pooled, points, leave_out=False)
+    outputs = observations.evaluate(pooled.at_rows(fitted.constants[which]))
+    score, _ = _derivatives(pooled, outputs)
+    loss = np.einsum("ar,rab,br->r", score, fitted.spread[which], score)
+    each, whole = geometry.weight * outputs[0] - geometry.square * loss, geometry.weight.sum()
+    good = np.isfinite(each)
+    rows = problem.observations.size / whole
+    return round(rows * geometry.weight[good].sum()), rows * each[good].sum()
+
+
+def _derivatives(problem: Problem, outputs: Floats) -> tuple[Floats, Floats]:
     """Pick the score and the negated Hessian in the local predictors from the rows' outputs."""
     local = problem.local_predictors
     cells = np.array([[packed_index(a, b) for b in local] for a in local])

@@ -22,8 +22,9 @@ from locallik_pm.families.family import Family
 from locallik_pm.fit import Fit
 from locallik_pm.inputs.columns import Column
 from locallik_pm.inputs.parameters import family_name, read_prior
+from locallik_pm.inputs.partitions import Collections, in_memory, read_specification, streamed
 from locallik_pm.inputs.specification import Specification, specify, with_known
-from locallik_pm.inputs.table import Table, name_arguments, read_table
+from locallik_pm.inputs.table import Table, name_arguments
 from locallik_pm.inputs.targets import Conditions, read_conditions, read_targets
 from locallik_pm.leave_out import Assessment
 from locallik_pm.problem import Problem
@@ -46,7 +47,8 @@ class LocalLikelihood:
     Parameters
     ----------
     x : array-like
-        Shaped (n,) or (n, d): numbers, dates, durations or categories.
+        Shaped (n,) or (n, d): numbers, dates, durations or categories. Arguments with rows may
+        be Dask collections larger than memory.
     y : array-like or Between
     family : str or Family
     degree : int or dict, optional
@@ -166,9 +168,8 @@ class LocalLikelihood:
             k: copy.copy(v) if isinstance(v, dict | list | np.ndarray) else v
             for k, v in options.items()
         }
-        vars(self)["_specification"] = specify(
-            read_table(arguments, kinds, dropna=bool(dropna)), copied
-        )
+        collections = Collections(arguments, kinds, bool(dropna))
+        vars(self)["_specification"] = read_specification(collections, copied)
 
     def __setattr__(self, name: str, value: Any) -> None:
         raise AttributeError(f"A LocalLikelihood is immutable; build a new one to change {name}")
@@ -186,10 +187,10 @@ class LocalLikelihood:
     def __reduce__(self) -> tuple[Any, ...]:
         choices = self._problem.choices if "_problem" in vars(self) else {}
         # Options can hold the user's own functions, which plain pickle refuses.
-        return _unpickle, (
-            self._specification.table,
-            cloudpickle.dumps((self._specification.options, choices)),
-        )
+        stream = self._specification.stream
+        lazy = (stream.collections, stream.size) if stream else ()
+        rest = self._specification.options, choices, *lazy
+        return _unpickle, (self._specification.table, cloudpickle.dumps(rest))
 
     @cached_property
     def _problem(self) -> Problem:
@@ -199,6 +200,15 @@ class LocalLikelihood:
     @cached_property
     def _assessment(self) -> Assessment:
         return Assessment(self._problem)
+
+    def _with_rows(self, reason: str) -> LocalLikelihood:
+        """Return the same model with its rows in memory, for a result that needs each of them."""
+        if not self._specification.stream:
+            return self
+        if "_computed" not in vars(self):
+            specification = in_memory(self._specification, reason)
+            vars(self)["_computed"] = from_specification(specification, self._problem.choices)
+        return vars(self)["_computed"]
 
     @property
     def family(self) -> Family:
@@ -285,14 +295,15 @@ class LocalLikelihood:
         FitWarning
             Once, if any target failed.
         """
-        specification, columns = self._specification, read_targets(self._specification, at)
+        specification = self._specification
+        columns, index = read_targets(specification, at)
         points = specification.covariates.points(columns)
         conditions = read_conditions(
-            specification, len(points), Conditions(), regressors, offset, known
+            specification, len(points), index, Conditions(), regressors, offset, known
         )
         found = estimate(self._problem, points)
         warn_of_failures(found.status)
-        return Fit(self, View(found, Labels(specification, columns), conditions))
+        return Fit(self, View(found, Labels(specification, columns, index=index), conditions))
 
     def _restore_fit(
         self, columns: Sequence[Column], arrays: Mapping[str, Any], conditions: Conditions
@@ -328,6 +339,7 @@ class LocalLikelihood:
             In place of the model's own.
         coef : tensor or dict, optional
             Your own coefficients for some or all local parameters, each shaped (target, term).
+            They keep the priors that you gave them; the model's does not apply.
         known : dict, optional
             Your own values or tensors for parameters: one value, or one for each row. Every row
             informs a random variable once, however many targets there are.
@@ -342,15 +354,16 @@ class LocalLikelihood:
         """
         import pymc as pm
 
-        from locallik_pm.reporting.variables import add_to_model, sort_known
+        from locallik_pm.reporting.variables import add_to_model, refuse_unused_prior, sort_known
         from locallik_pm.term import Supplied
 
         if pm.Model.get_context(error_if_none=False) is None:
             raise TypeError(
                 "potential adds to a PyMC model; call it inside `with pm.Model():`, or use to_pymc"
             )
-        specification, problem = self._specification, self._problem
-        columns = read_targets(specification, at)
+        model = self._with_rows("potential")
+        specification, problem = model._specification, model._problem
+        columns, _ = read_targets(specification, at)
         values, data, random = sort_known(specification, known or {})
         if values or random:
             specification = with_known(specification, values, list(random))
@@ -358,6 +371,7 @@ class LocalLikelihood:
                 specification.problem, smoothing=problem.smoothing, penalty=problem.penalty
             )
         if prior is not None:
+            refuse_unused_prior(problem, coef, prior)
             problem = replace(problem, prior=read_prior(problem.likelihood, prior), shared=None)
         problem = problem if problem.shared else with_shared(problem)
         return add_to_model(
@@ -387,7 +401,8 @@ class LocalLikelihood:
         arviz_stats.utils.ELPDData
             ``elpd`` is the total, and ``elpd_i`` has the rows, times their relative weights.
         """
-        return rows.elpd(self._specification, self._assessment)
+        model = self._with_rows("loo")
+        return rows.elpd(model._specification, model._assessment)
 
     def diagnostics(self, random_seed: Any = 0) -> xr.Dataset:
         """Return checks of the fit at the rows.
@@ -404,7 +419,8 @@ class LocalLikelihood:
             ``residual``. In total: ``df`` (the trace of the smoother), ``log_likelihood``,
             ``aicc``, the scaled ``deviance``, and ``deviance_aicc``, which is GWR4's AICc.
         """
-        return rows.diagnose(self._specification, self._assessment, random_seed)
+        model = self._with_rows("diagnostics")
+        return rows.diagnose(model._specification, model._assessment, random_seed)
 
     def test_global(self, draws: int = 199, random_seed: Any = None) -> GlobalTest:
         """Test whether one global polynomial would do, by a parametric bootstrap.
@@ -423,7 +439,7 @@ class LocalLikelihood:
         GlobalTest
             ``statistic`` and ``pvalue``.
         """
-        problem = self._specification.problem
+        problem = self._with_rows("test_global")._specification.problem
         if self._specification.open.span:
             problem = replace(problem, smoothing=replace(problem.smoothing, span=TEST_SPAN))
         return against_global(
@@ -443,8 +459,9 @@ def from_specification(
 
 
 def _unpickle(table: Table, pickled: bytes) -> LocalLikelihood:
-    options, choices = cloudpickle.loads(pickled)
-    return from_specification(specify(table, options), choices)
+    options, choices, *lazy = cloudpickle.loads(pickled)
+    specification = streamed(table, options, *lazy) if lazy else specify(table, options)
+    return from_specification(specification, choices)
 
 
 def load(

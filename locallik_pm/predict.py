@@ -75,6 +75,13 @@ class Distribution:
             self.likelihood.function([formula(q, *self.likelihood.values)], q) if formula else None
         )
 
+    @cached_property
+    def _from_uniform(self) -> ArrayFunction:
+        likelihood, uniform = self.likelihood, pt.dscalar()
+        return likelihood.function(
+            [functions.draw(self.family, uniform, likelihood.values)], uniform
+        )
+
     def require_order(self, what: str) -> None:
         """Raise if y is a label or a vector."""
         if not self.family.ordered:
@@ -204,12 +211,14 @@ class Distribution:
         drawn = np.full(present.shape + ((width,) if width else ()), np.nan)
         if not present.any():
             return drawn
-        if self.family.ppf or self.family.pymc is None or self.family.recipe is None:
-            drawn[present] = self.ppf(state, rng.random(present.sum()))
-        else:
+        if self.family.pymc and self.family.recipe and not self.family.ppf:
             import pymc as pm
 
             drawn[present] = pm.draw(self.pymc(state), random_seed=rng, mode="FAST_COMPILE")
+        elif self.family.ppf or self.family.support.discrete:
+            drawn[present] = self.ppf(state, rng.random(present.sum()))
+        else:
+            drawn[present] = self._from_uniform(*state, rng.random(present.sum()))[0]
         return drawn
 
 

@@ -1,9 +1,9 @@
 """A local likelihood problem as validated arrays, free of labels."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -14,12 +14,25 @@ from locallik_pm.smoothing.basis import Basis, make_basis
 from locallik_pm.smoothing.space import Geometry, Smoothing, Space, distinct
 
 
+class Stream(Protocol):
+    """Rows that are not in memory, and are read a partition at a time."""
+
+    @property
+    def size(self) -> int:
+        """The number of rows."""
+
+    def summarise[T](self, work: Callable[["Observations"], T], merge: Callable[[list[T]], T]) -> T:
+        """Apply `work` to each partition's rows, and merge the results."""
+
+
 @dataclass
 class Prepared:
     """What the engine has worked out about some rows, for the next problem on them."""
 
     starts: dict[Any, Any] = field(default_factory=dict)  # By which predictors are given.
     trees: dict[bool, Any] = field(default_factory=dict)  # By whether they hold products.
+    census: Any = None  # Of a stream.
+    windows: Any = None  # The last that a stream was pooled for.
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +51,8 @@ class Observations:
         Shaped (regressor, row).
     order : ndarray
         Where each row stood before the geometry arranged them.
+    stream : Stream, optional
+        All the rows, if these are only a sample that holds each column's extremes.
     """
 
     likelihood: Likelihood
@@ -46,10 +61,28 @@ class Observations:
     offsets: Mapping[int, Floats]
     regressors: Floats
     order: Ints
+    stream: Stream | None = None
     prepared: Prepared = field(default_factory=Prepared, init=False, repr=False)
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"prepared": Prepared()}
+
+    @property
+    def size(self) -> int:
+        """The number of rows, in memory or not."""
+        return self.stream.size if self.stream else self.geometry.size
+
+    def summarise[T](self, work: Callable[["Observations"], T], merge: Callable[[list[T]], T]) -> T:
+        """Apply `work` to all the rows. If they are in partitions, `merge` joins the results."""
+        return self.stream.summarise(work, merge) if self.stream else work(self)
+
+    def rows_at(self, geometry: Geometry, rows: Ints) -> "Observations":
+        """Return some of the rows, moved to other places."""
+        data = [column[rows] if column.ndim else column for column in self.data]
+        offsets = {j: offset[rows] for j, offset in self.offsets.items()}
+        return Observations(
+            self.likelihood, geometry, data, offsets, self.regressors[:, rows], rows
+        )
 
     @cached_property
     def table(self) -> Floats:

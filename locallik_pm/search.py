@@ -6,14 +6,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from locallik_pm.base.arrays import Floats
 from locallik_pm.base.status import OK
 from locallik_pm.base.tasks import with_progress
-from locallik_pm.leave_out import log_scores
+from locallik_pm.leave_out import log_scores, pooled_score
 from locallik_pm.problem import Problem
 from locallik_pm.shared import settle_shared
 
 # The best score alone often picks a span that is far too small, so smoother wins a near tie.
 NEAR_TIE = 1.0
+WILD_SHARE, WORST_LOSS, FEWEST_TAMED = 0.01, 10.0, 20
 RATIO = 0.68
 STRETCHES = (0.125, 0.25, 0.5, 1.0, 2.0, 4.0, np.inf)
 BORROWING = (0.0, 0.003, 0.01, 0.03, 0.1, 0.3, 0.6, 1.0)
@@ -44,12 +46,22 @@ class Score(NamedTuple):
 
 def choose_smoothing(problem: Problem, unknown: Open) -> Problem:
     """Return the problem with the open choices made."""
-    if not any(unknown):
+    if not (unknown.span or unknown.scale or unknown.borrow or unknown.penalty):
         return problem
     search = _Search(problem)
     for _ in with_progress(search.steps(unknown), None, "Choosing the smoothing"):
         pass
     return replace(search.best, shared=None)
+
+
+def _tamed(scores: Floats) -> Floats:
+    """Limit how far the worst few rows fall below the rest, so that no one row decides."""
+    if scores.size < FEWEST_TAMED:
+        return scores
+    poor, typical = np.quantile(
+        scores[:: scores.size // 4096 + 1], [WILD_SHARE, 0.5], method="higher"
+    )
+    return np.maximum(scores, poor - max(WORST_LOSS, 3 * (typical - poor)))
 
 
 def _with_span(problem: Problem, span: float) -> Problem:
@@ -78,19 +90,24 @@ class _Search:
     def score(self, problem: Problem) -> Score:
         key = (problem.smoothing, problem.penalty)
         if key not in self._scores:
-            settled, fits = settle_shared(
-                replace(problem, shared=self._shared), 1 if self._shared else 2
-            )
-            self._shared = (
-                settled.shared if settled.shared and settled.shared.status == OK else None
-            )
-            scores, status = log_scores(settled, fits)
-            weighted = scores * problem.observations.relative_weight
-            self._scores[key] = Score(int((status == OK).sum()), weighted.sum(where=status == OK))
+            streamed = problem.observations.stream
+            self._scores[key] = Score(*pooled_score(problem)) if streamed else self._by_row(problem)
         return self._scores[key]
+
+    def _by_row(self, problem: Problem) -> Score:
+        settled, fits = settle_shared(
+            replace(problem, shared=self._shared), 1 if self._shared else 2
+        )
+        self._shared = settled.shared if settled.shared and settled.shared.status == OK else None
+        scores, status = log_scores(settled, fits)
+        judged = (status == OK) & ~problem.geometry.isolated
+        weight = np.broadcast_to(problem.observations.relative_weight, judged.shape)[judged]
+        return Score(weight.size, float(_tamed(scores[judged]) @ weight))
 
     def steps(self, unknown: Open) -> Iterator[None]:
         smoothing = self.best.smoothing
+        # Scales matter only if a window can leave most rows out.
+        roomy = self.best.geometry.count > 4 * self.best.basis.owner.size
         ladders: list[tuple[Sequence[float], int, Callable[[Problem, float], Problem]]] = []
         if unknown.penalty:
             ladders.append(
@@ -98,7 +115,7 @@ class _Search:
             )
         for j in range(len(smoothing.borrow) if unknown.borrow else 0):
             ladders.append((BORROWING, BORROWING.index(FIRST_BORROW), _with_entry("borrow", j)))
-        for j in range(len(smoothing.scale) if unknown.scale else 0):
+        for j in range(len(smoothing.scale) if unknown.scale and roomy else 0):
             ladders.append(
                 (STRETCHES, STRETCHES.index(1.0), _with_entry("scale", j, smoothing.scale[j]))
             )

@@ -11,7 +11,8 @@ from locallik_pm.base.status import OK, warn
 from locallik_pm.base.tasks import on_workers
 from locallik_pm.families.catalogue import FIXED
 from locallik_pm.inputs.parameters import family_name
-from locallik_pm.inputs.specification import with_smoothing
+from locallik_pm.inputs.partitions import in_memory
+from locallik_pm.inputs.specification import Specification, with_smoothing
 from locallik_pm.leave_out import Assessment
 from locallik_pm.model import LocalLikelihood, from_specification
 
@@ -102,7 +103,9 @@ def select(
         )
     # Candidates that differ only in smoothing share their sorted and compressed rows.
     candidates = [
-        from_specification(with_smoothing(b._specification, s)) for b in bases for s in smoothings
+        from_specification(with_smoothing(base, s))
+        for base in map(_with_rows, bases)
+        for s in smoothings
     ]
     results = on_workers(_assess, candidates, range(len(candidates)), "Comparing")
     ranking = sorted(
@@ -130,6 +133,11 @@ def select(
     return Selection(table, models)
 
 
+def _with_rows(model: LocalLikelihood) -> Specification:
+    specification = model._specification
+    return in_memory(specification, "select") if specification.stream else specification
+
+
 def _listed(value: Any, name: str) -> list[Any]:
     values = (
         list(value)
@@ -154,8 +162,9 @@ def _for_family(options: dict[str, Any], family: Any, families: list[Any]) -> di
         own["known"] = {
             name: value for name, value in options["known"].items() if name not in foreign
         }
-    if isinstance(options.get("shared"), list | tuple):
-        own["shared"] = [name for name in options["shared"] if name not in foreign]
+    if (shared := options.get("shared")) is not None:
+        listed = [shared] if isinstance(shared, str) else shared
+        own["shared"] = [name for name in listed if name not in foreign]
     return own
 
 

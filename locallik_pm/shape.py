@@ -6,17 +6,16 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
-from locallik_pm.base.arrays import Floats, Mask, check_size
+from locallik_pm.base.arrays import Floats, Mask
 from locallik_pm.predict import Distribution
 
 ANCHORS = expit(np.r_[-20, -14, -10, -7, -5, np.linspace(-4, 4, 17), 5, 7, 10, 14, 20])
 BETWEEN = np.arange(40) / 40
-HALVINGS = 40
+GRID, HALVINGS = ANCHORS.size * BETWEEN.size, 40
 
 
 def _grid(distribution: Distribution, state: Sequence[Any]) -> tuple[Floats, Floats]:
     """Return rising values of y for each target, and their log densities."""
-    check_size("The grid of densities", targets=len(state[0]), values=ANCHORS.size * BETWEEN.size)
     anchors = distribution.ppf(state, ANCHORS)
     grid = anchors[:, :-1, None] + np.diff(anchors)[:, :, None] * BETWEEN
     grid = np.c_[grid.reshape(len(grid), -1), anchors[:, -1]]
@@ -30,6 +29,14 @@ def _pack(found: Mask, values: Floats) -> Floats:
     packed = np.full((len(found), int(found.sum(axis=1).max(initial=1))), np.nan)
     packed[np.nonzero(found)[0], (found.cumsum(axis=1) - 1)[found]] = values
     return packed
+
+
+def stacked(parts: Sequence[Floats]) -> Floats:
+    """Join the results for several groups of targets, padded with NaN to the widest."""
+    width = max(part.shape[1] for part in parts)
+    return np.vstack(
+        [np.pad(p, [(0, 0), (0, width - p.shape[1])], constant_values=np.nan) for p in parts]
+    )
 
 
 def _of_targets(state: Sequence[Any], targets: Any, count: int) -> list[Floats]:

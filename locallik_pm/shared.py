@@ -4,14 +4,16 @@ from dataclasses import replace
 
 import numpy as np
 
+from locallik_pm.base.arrays import Ints
 from locallik_pm.base.status import NOT_CONVERGED, OK
 from locallik_pm.engine.run import Job, solve
 from locallik_pm.engine.start import starting_point
-from locallik_pm.leave_out import RowFits, fit_rows
-from locallik_pm.problem import Observations, Problem, Shared
+from locallik_pm.leave_out import RowFits, fit_rows, log_scores
+from locallik_pm.problem import Problem, Shared
 from locallik_pm.smoothing.space import Geometry, Smoothing
 
 ROUNDS, TOLERANCE = 30, 1e-3  # The tolerance is in standard errors.
+GREATEST_LEVERAGE = 0.8
 
 
 def with_shared(problem: Problem, rounds: int = ROUNDS) -> Problem:
@@ -46,29 +48,31 @@ def settle_shared(problem: Problem, rounds: int) -> tuple[Problem, RowFits]:
     return problem, fits
 
 
+def telling_rows(problem: Problem, fits: RowFits) -> Ints:
+    """Return the rows that inform shared values.
+
+    A row that the others reach only by extrapolation would pass its fit's error off as noise.
+    """
+    fitted = log_scores(problem, fits)[1] == OK
+    reached = fitted & (fits.leverage < GREATEST_LEVERAGE)
+    return np.flatnonzero(reached if 2 * reached.sum() > fitted.sum() else fitted)
+
+
 def _given_the_rest(problem: Problem, fits: RowFits) -> Shared:
     """Fit constants for the shared predictors, with the others as offsets."""
     which, observations = problem.shared_predictors, problem.observations
-    rows = np.flatnonzero((fits.status == OK) & (observations.log_likelihood(fits.eta) > -np.inf))
+    rows = telling_rows(problem, fits)
     if not rows.size:
         status = int(fits.status.max()) or NOT_CONVERGED
         return Shared(
             status, np.full(len(which), np.nan), *np.full((2, len(which), len(which)), np.nan)
         )
-    weight, nothing = problem.geometry.weight, np.empty((0, rows.size))
-    geometry = Geometry(
-        np.zeros((1, rows.size)),
-        nothing,
-        np.zeros(1),
-        np.empty(0, bool),
-        False,
-        weight[rows] if weight.size else weight,
-        np.empty(0),
-    )
-    data = [column[rows] if column.ndim else column for column in observations.data]
+    weight = problem.geometry.weight
+    geometry = Geometry.on_line(np.zeros(rows.size), weight[rows] if weight.size else weight)
     offsets = {j: eta[rows] for j, eta in enumerate(fits.eta) if j not in which}
+    together = observations.rows_at(geometry, rows)
     pooled = Problem(
-        Observations(problem.likelihood, geometry, data, offsets, nothing, rows),
+        replace(together, offsets=offsets, regressors=together.regressors[:0]),
         Smoothing(span=np.inf),
         tuple(0 if j in which else -1 for j in range(len(problem.degrees))),
         prior=problem.prior,

@@ -1,13 +1,16 @@
 """Local likelihood as scikit-learn estimators."""
 
 import warnings
+from collections.abc import Mapping
+from datetime import timedelta
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
 import locallik_pm as ll
 from locallik_pm.base.arrays import Floats
-from locallik_pm.base.messages import require
+from locallik_pm.base.messages import choose, common_index, require
 from locallik_pm.base.status import warn
 
 require("sklearn", "sklearn")
@@ -16,12 +19,95 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin  # noqa:
 from sklearn.utils.multiclass import check_classification_targets  # noqa: E402
 from sklearn.utils.validation import check_is_fitted, validate_data  # noqa: E402
 
+DAY, KINDS = pd.Timedelta(days=1), {"M": "date", "m": "duration"}
 ROWS_PER_COEFFICIENT, MOST_TERMS = 10, 30
 OPTIONS = ("span", "neighbors", "bandwidth", "kernel", "scale", "link", "prior")
 
 
+def _check_indexes(**given: Any) -> None:
+    common_index({k: v.index for k, v in given.items() if isinstance(v, pd.Series | pd.DataFrame)})
+
+
+def _unmasked(values: Any) -> Any:
+    if np.ma.is_masked(values):
+        return np.where(values.mask, np.nan, values.data.astype(float))
+    return values
+
+
+def _as_numbers(x: Any) -> tuple[Any, list[str]]:
+    """Return X with dates and durations in days, whatever their unit, and each column's kind."""
+    frame = x
+    if type(x).__module__.startswith("polars.dataframe") and any(
+        kind.is_temporal() for kind in x.dtypes
+    ):
+        frame = x.to_pandas()
+    if isinstance(x, np.ndarray) and x.dtype.kind in KINDS and x.ndim == 2:
+        frame = pd.DataFrame(x)
+    if not isinstance(frame, pd.DataFrame) or KINDS.keys().isdisjoint(t.kind for t in frame.dtypes):
+        return _unmasked(x), []
+    return frame.apply(_in_days), [KINDS.get(dtype.kind, "number") for dtype in frame.dtypes]
+
+
+def _in_days(column: pd.Series) -> pd.Series:
+    if column.dtype.kind == "M":
+        column = pd.to_datetime(column, utc=True) - pd.Timestamp(0, tz="UTC")
+    return column / DAY if column.dtype.kind == "m" else column
+
+
+def _as_length(value: Any, kind: str) -> Any:
+    if kind == "number" or value == np.inf:
+        return value
+    if not isinstance(value, timedelta | np.timedelta64 | str):
+        raise ValueError(
+            f'bandwidth and scale must be durations such as pd.Timedelta("30D") for a column '
+            f"of {kind}s; {value!r} has no unit"
+        )
+    return pd.Timedelta(value) / DAY
+
+
+def _default_degree(x: Floats) -> int | None:
+    """Return None for the family's own degree, or a lower one that the rows can bear."""
+    rows, count = x.shape
+    curved = (count + 1) * (count + 2) // 2 <= min(MOST_TERMS, rows / ROWS_PER_COEFFICIENT)
+    if curved and all(np.unique(column).size > 2 for column in x.T):
+        return None
+    return int(rows > 3 * (count + 1))
+
+
 class _LocalEstimator(BaseEstimator):
     degree: Any
+
+    def _validated(self, x: Any, y: Any, weights: Any, **checks: Any) -> tuple[Floats, Any]:
+        """Check what ``validate_data`` would hide: indexes, masks, and the units of dates."""
+        _check_indexes(X=x, y=y, weights=weights)
+        x, kinds = _as_numbers(x)
+        x, y = validate_data(self, x, _unmasked(y), dtype=np.float64, **checks)
+        self.kinds_ = kinds or ["number"] * x.shape[1]
+        return x, y
+
+    def _targets(self, x: Any) -> Floats:
+        check_is_fitted(self)
+        names = list(getattr(self, "feature_names_in_", []))
+        if names and sorted(map(str, getattr(x, "columns", []))) == sorted(names):
+            x = x[names]
+        x, kinds = _as_numbers(x)
+        x = validate_data(self, x, reset=False, dtype=np.float64)
+        if (kinds or ["number"] * x.shape[1]) != self.kinds_:
+            raise ValueError(f"X must hold what it held in fit, column by column: {self.kinds_}")
+        return x[:, self.columns_]
+
+    def _by_column(self, value: Any) -> Any:
+        """Return a bandwidth or scale for the columns in use, with durations in days."""
+        if isinstance(value, Mapping):
+            names = getattr(self, "feature_names_in_", [f"x{j}" for j in range(len(self.kinds_))])
+            named = {choose(name, names, "column"): entry for name, entry in value.items()}
+            value = [named.get(name) for name in names]
+        if value is None or isinstance(value, bool | np.bool_):
+            return value
+        entries = [value] * len(self.kinds_) if np.ndim(value) == 0 else list(value)
+        if len(entries) != len(self.kinds_):
+            return value
+        return [_as_length(entries[j], self.kinds_[j]) for j in self.columns_]
 
     def _fit(self, x: Floats, y: Any, family: Any, weights: Any, **options: Any) -> Self:
         if len(x) < 2:
@@ -30,20 +116,9 @@ class _LocalEstimator(BaseEstimator):
         self.columns_ = (
             np.flatnonzero(np.ptp(x, axis=0) > 0) if np.ptp(x, axis=0).any() else np.arange(1)
         )
-        count, rows = self.columns_.size, len(x)
-        terms = [(count + 1) * (count + 2) // 2, count + 1]
-        roomy = [size <= min(MOST_TERMS, rows / ROWS_PER_COEFFICIENT) for size in terms]
-        degree = (
-            self.degree
-            if self.degree is not None
-            else None
-            if roomy[0]
-            else int(rows > 3 * terms[1])
-        )
+        degree = _default_degree(x[:, self.columns_]) if self.degree is None else self.degree
         given = {name: getattr(self, name) for name in OPTIONS}
-        for name in ("bandwidth", "scale"):
-            if np.ndim(given[name]) == 1 and len(given[name]) == x.shape[1]:
-                given[name] = np.asarray(given[name])[self.columns_]
+        given |= {name: self._by_column(given[name]) for name in ("bandwidth", "scale")}
         self._inputs = {"x": x[:, self.columns_], "y": y, "family": family, "weights": weights}
         self._inputs |= options
         self.model_ = ll.LocalLikelihood(**self._inputs, degree=degree, **given)
@@ -54,18 +129,20 @@ class _LocalEstimator(BaseEstimator):
         """Return ever simpler models' options, for rows that the model itself cannot predict."""
         return [{"degree": 0, "span": 0.3}, {"degree": 0, "bandwidth": np.inf}]
 
-    def _evaluate(self, x: Any, quantity: Any) -> Floats:
-        """Apply `quantity` to a fit and its rows, with a wider, constant fit where that failed."""
-        check_is_fitted(self)
-        x = validate_data(self, x, reset=False, dtype=np.float64)[:, self.columns_]
+    def _evaluate(self, x: Any, quantity: Any, *first: dict[str, Any]) -> Floats:
+        """Apply `quantity` to a fit and its rows, with simpler fits where that failed.
+
+        The options in `first` are tried before the `_fallbacks`.
+        """
+        x = self._targets(x)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ll.FitWarning)
             fit = self.model_.fit(x)
             values, status = np.array(quantity(fit, slice(None))), fit.status.values
             pending = np.flatnonzero(status != "ok")
-            for options in self._fallbacks():
+            for options in (*first, *self._fallbacks()):
                 if pending.size:
-                    simpler = ll.LocalLikelihood(**self._inputs, **options).fit(x[pending])
+                    simpler = ll.LocalLikelihood(**self._inputs | options).fit(x[pending])
                     values[pending] = quantity(simpler, pending)
                     pending = pending[simpler.status.values != "ok"]
         kinds = ", ".join(np.unique(status[status != "ok"]))
@@ -77,7 +154,7 @@ class _LocalEstimator(BaseEstimator):
         if kinds:
             warn(
                 f"{(status != 'ok').sum()} of {len(x)} rows had no local fit ({kinds}), and "
-                "were predicted by a local constant; widen the window, lower the degree, "
+                "were predicted by a simpler model; widen the window, lower the degree, "
                 "or give a prior"
             )
         return values
@@ -86,7 +163,7 @@ class _LocalEstimator(BaseEstimator):
 class LocalLikelihoodRegressor(RegressorMixin, _LocalEstimator):
     """Predicts the whole distribution of a numeric y.
 
-    A row whose local fit fails is predicted by a local constant, with a `FitWarning`.
+    A row whose local fit fails is predicted by a simpler model, with a `FitWarning`.
 
     Parameters
     ----------
@@ -127,7 +204,12 @@ class LocalLikelihoodRegressor(RegressorMixin, _LocalEstimator):
         `weights` are case weights. Unlike a ``sample_weight``, they do not count as repeated
         rows when neighbours are counted or rows left out.
         """
-        x, y = validate_data(self, X, y, y_numeric=True, dtype=np.float64)
+        x, y = self._validated(X, y, weights, y_numeric=True)
+        if isinstance(self.known, Mapping) and any(map(np.ndim, self.known.values())):
+            raise ValueError(
+                "known must hold single values, as predict has no others for new rows; "
+                "for one in each row use ll.LocalLikelihood"
+            )
         return self._fit(x, y, self.family, weights, known=self.known, shared=self.shared)
 
     def predict(self, X: Any) -> Floats:
@@ -141,7 +223,17 @@ class LocalLikelihoodRegressor(RegressorMixin, _LocalEstimator):
                 else np.where(np.isfinite(mean), mean, fit.ppf(0.5).values[:, 0])
             )
 
-        return self._evaluate(X, centre)
+        check_is_fitted(self)
+        if self.model_.family.name != "normal" or set(self.model_.degree) != {"mu", "sigma"}:
+            return self._evaluate(X, centre)
+        # Data without noise have no sigma, but they have a mean.
+        sizes = {name: getattr(self.model_, name) for name in ("span", "neighbors", "bandwidth")}
+        noiseless = {
+            "known": {"sigma": 1.0},
+            "degree": self.model_.degree["mu"],
+            "kernel": self.kernel,
+        }
+        return self._evaluate(X, centre, sizes | noiseless)
 
     def predict_quantiles(self, X: Any, q: Any = (0.05, 0.5, 0.95)) -> Floats:
         """Return quantiles of y, shaped (row, q)."""
@@ -149,7 +241,9 @@ class LocalLikelihoodRegressor(RegressorMixin, _LocalEstimator):
 
     def log_density(self, X: Any, y: Any) -> Floats:
         """Return the log density of each y."""
-        return self._evaluate(X, lambda fit, rows: fit.log_likelihood(np.asarray(y)[rows]))
+        _check_indexes(X=X, y=y)
+        values = np.asarray(_unmasked(y))
+        return self._evaluate(X, lambda fit, rows: fit.log_likelihood(values[rows]))
 
     def log_density_score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the mean log density. `score` is R², as scikit-learn expects of a regressor."""
@@ -197,7 +291,7 @@ class LocalLikelihoodClassifier(ClassifierMixin, _LocalEstimator):
         `weights` are case weights. Unlike a ``sample_weight``, they do not count as repeated
         rows when neighbours are counted or rows left out.
         """
-        x, y = validate_data(self, X, y, dtype=np.float64)
+        x, y = self._validated(X, y, weights)
         check_classification_targets(y)
         self.classes_, codes = np.unique(y, return_inverse=True)
         if self.classes_.size < 2:

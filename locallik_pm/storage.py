@@ -54,6 +54,10 @@ def _encode(value: Any, arrays: dict[str, Any]) -> Any:
         return {"duration": pd.Timedelta(value).isoformat()}
     if isinstance(value, pd.Timestamp):
         return {"date": value.isoformat()}
+    if isinstance(value, pd.Interval):
+        return {
+            "interval": [_encode(part, arrays) for part in (value.left, value.right, value.closed)]
+        }
     if isinstance(value, np.generic):
         return value.item()
     if value is None or isinstance(value, str | int | float):
@@ -68,7 +72,7 @@ def _encode(value: Any, arrays: dict[str, Any]) -> Any:
         return {
             "record": [
                 type(value).__name__,
-                {f.name: _encode(getattr(value, f.name), arrays) for f in fields(value)},
+                {f.name: _encode(getattr(value, f.name), arrays) for f in fields(value) if f.repr},
             ]
         }
     if isinstance(value, Mapping):
@@ -101,6 +105,7 @@ def _decode(value: Any, arrays: xr.Dataset) -> Any:
     return {
         "duration": pd.Timedelta,
         "date": pd.Timestamp,
+        "interval": lambda c: pd.Interval(*each(c)),
         "array": lambda c: arrays[c[0]].values.reshape(c[1]),
         "shared": lambda c: Shared(*each(c)),
         "record": lambda c: RECORDS[c[0]](**each(c[1])),

@@ -68,15 +68,20 @@ def weighted_log_likelihood(
     return (weight * logp).sum(axis=1) - 0.5 * (problem.ridge * coef**2).sum(axis=1)
 
 
+def check_term(problem: Problem, targets: int, rows: float) -> None:
+    """Refuse a term whose graph would hold too much, with windows of so many rows."""
+    check_size(
+        "The Potential", targets=targets, rows=int(rows), columns=10 * problem.basis.owner.size
+    )
+
+
 def _windows(problem: Problem, points: Floats) -> tuple[Ints, Floats, Floats]:
     """Return rows, design and weights, each window filled out to the size of the largest."""
     windows, held = [], 0
     for target in problem.geometry.targets(points, problem.smoothing):
         windows.append(window_at(problem.space, problem.smoothing.kernel, target))
         held = max(held, windows[-1][0].size)
-        check_size(
-            "The Potential", targets=len(points), rows=held, columns=10 * problem.basis.owner.size
-        )
+        check_term(problem, len(points), held)
     rows, weights = np.zeros((len(points), held), np.int64), np.zeros((len(points), held))
     design = np.zeros((problem.basis.owner.size, len(points), held))
     for t, (index, z, weight) in enumerate(windows):

@@ -202,3 +202,15 @@ def test_the_global_test_holds_its_size_and_has_power(rng, counts):
             )
     assert stats.binomtest(int(rejected), 150, 0.1).pvalue > 0.01
     assert ll.LocalLikelihood(*counts, "poisson", degree=1).test_global(99, 0).pvalue == 0.01
+
+
+@pytest.mark.parametrize(("x", "y"), [(1.2, 0), (3, 0), (100, 0), (0.999, 30)])
+def test_one_wild_row_does_not_choose_the_span(rng, x, y):
+    xs, at = rng.random(500), np.linspace(0.05, 0.6, 50)
+    model = ll.LocalLikelihood(np.r_[xs, x], np.r_[rng.normal(np.sin(12 * xs), 0.3), y])
+    assert np.sqrt(np.mean((model.fit(at).mean() - np.sin(12 * at)) ** 2)) < 0.1
+
+
+def test_a_shared_name_reaches_only_the_families_that_have_it(noisy):
+    x, y = noisy[0], np.exp(noisy[1])
+    assert len(ll.select(x, y, ["normal", "gamma"], span=0.5, shared="sigma").table) == 2

@@ -47,3 +47,11 @@ def test_a_shared_value_without_a_maximum_fails_every_target():
     )
     with pytest.warns(ll.FitWarning, match="200 unbounded"):
         assert np.isnan(model.fit().params.to_dataarray()).all()
+
+
+@pytest.mark.parametrize("far", [1.2, 3, 10])
+def test_an_isolated_row_does_not_inflate_a_shared_scale(rng, far):
+    x = rng.random(500)
+    y = rng.normal(np.sin(12 * x), 0.3)
+    fit = ll.LocalLikelihood(np.r_[x, far], np.r_[y, 0], span=0.2, shared=["sigma"]).fit([0.5])
+    assert fit.params["sigma"].item() == pytest.approx((y - np.sin(12 * x)).std(), rel=0.05)

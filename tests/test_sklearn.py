@@ -1,4 +1,6 @@
 import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
 from scipy import stats
 from sklearn.model_selection import GridSearchCV
@@ -45,3 +47,57 @@ def test_predict_warns_where_it_falls_back(noisy):
     )
     with pytest.warns(ll.FitWarning, match="unbounded"):
         assert classifier.predict([[0.1], [0.9]]).tolist() == ["low", "high"]
+
+
+ESTIMATORS = [LocalLikelihoodRegressor, LocalLikelihoodClassifier]
+
+
+def predicted(estimator, x):
+    return getattr(estimator, "predict_proba", estimator.predict)(x)
+
+
+@pytest.mark.parametrize("kind", ESTIMATORS)
+def test_dates_mean_the_same_in_any_unit(kind, rng):
+    days, y = np.arange(200), rng.integers(0, 2, 200)
+    dates = pd.DataFrame({"when": np.datetime64("2020-01-01", "us") + days.astype("m8[D]")})
+    expected = predicted(kind(bandwidth=60).fit(days[:, None], y), days[:9, None])
+    estimator = kind(bandwidth={"when": pd.Timedelta("60D")}).fit(dates, y)
+    for at in (dates[:9].astype("M8[s]"), pl.from_pandas(dates[:9])):
+        np.testing.assert_allclose(predicted(estimator, at), expected, rtol=1e-7)
+    with pytest.raises(ValueError, match="must hold what it held in fit"):
+        estimator.predict(pd.DataFrame({"when": [3.0]}))
+    with pytest.raises(ValueError, match="60 has no unit"):
+        kind(bandwidth=60).fit(dates, y)
+
+
+@pytest.mark.parametrize("kind", ESTIMATORS)
+def test_columns_are_matched_by_name_and_rows_never_by_position(kind, rng):
+    x, y = pd.DataFrame(rng.random((99, 2)), columns=["a", "b"]), pd.Series(rng.integers(0, 2, 99))
+    estimator = kind(span=1).fit(x, y)
+    np.testing.assert_array_equal(predicted(estimator, x[["b", "a"]]), predicted(estimator, x))
+    with pytest.raises(ValueError, match="X and y have different indexes"):
+        kind().fit(x, y[::-1])
+    with pytest.raises(ValueError, match="X and weights have different indexes"):
+        kind().fit(x, y, weights=y[::-1] + 1)
+    with pytest.raises(ValueError, match="y contains NaN"):
+        kind().fit(x, np.ma.array(y, mask=np.arange(99) == 4))
+
+
+@pytest.mark.parametrize("hold", [list, pd.Series, lambda v: v.astype(np.float32), lambda v: v > 0])
+def test_the_classifier_reads_any_labels(hold, counts):
+    x, y = counts[0][:, None], 1 * (counts[1] > 2)
+    expected = ll.LocalLikelihood(x, y, "bernoulli", span=1).fit(x).mean()
+    found = LocalLikelihoodClassifier(span=1).fit(x.tolist(), hold(y)).predict_proba(x)
+    np.testing.assert_allclose(found[:, 1], expected)
+
+
+def test_the_regressor_predicts_a_line_without_noise(noisy):
+    regressor = LocalLikelihoodRegressor().fit(noisy[0][:, None], 2 * noisy[0] + 1)
+    with pytest.warns(ll.FitWarning, match="unbounded"):
+        np.testing.assert_allclose(regressor.predict([[0], [1]]), [1, 3])
+
+
+def test_a_dummy_column_does_not_spoil_the_default(noisy, rng):
+    x = np.c_[noisy[0], rng.integers(0, 2, 200)]
+    errors = LocalLikelihoodRegressor().fit(x, noisy[1]).predict(x) - np.sin(5 * noisy[0])
+    assert errors.std() < 0.15

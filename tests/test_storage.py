@@ -141,3 +141,10 @@ def test_a_file_of_format_1_still_opens():
         fit.model.fit(fit.params["day"].values).coef["mu"], expected, atol=1e-8
     )
     assert fit.params["day"][0] == np.datetime64("2020-01-06")
+
+
+def test_binned_labels_are_saved(noisy, tmp_path):
+    x = pd.DataFrame({"x": noisy[0], "bin": pd.cut(noisy[1], 2)})
+    fit = ll.LocalLikelihood(x, noisy[1], span=0.5, borrow=0.5).fit(x[:5])
+    fit.save(tmp_path / "fit.nc")
+    assert ll.load(tmp_path / "fit.nc").model.fit(x[:5]).params.identical(fit.params)

@@ -145,3 +145,9 @@ def test_a_named_or_discrete_prior_is_refused(counts):
         ll.LocalLikelihood(*counts, "poisson", prior=pm.Normal.dist(0, pm.HalfNormal("tau")))
     with pytest.raises(ValueError, match="continuous"):
         ll.LocalLikelihood(*counts, "poisson", prior=pm.Poisson.dist(1))
+
+
+def test_a_prior_that_no_coefficient_would_get_is_refused(counts):
+    model = ll.LocalLikelihood(*counts, "poisson", span=0.5)
+    with pm.Model(), pytest.raises(ValueError, match="prior cannot apply to mu"):
+        model.potential("a", [0.3], coef=pm.Flat("b", shape=(1, 3)), prior=pm.Normal.dist(0, 1))

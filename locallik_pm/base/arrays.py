@@ -10,8 +10,15 @@ type Ints = NDArray[np.int64]
 type Mask = NDArray[np.bool_]
 
 PIECE = 2**15  # Intermediate results are held for this many numbers at a time.
+LARGE_PIECE = 2**20  # The same, where each piece has a fixed cost to repay.
 MAX_COEFFICIENTS = 500
 MAX_RESULT_SIZE = 500_000_000
+
+
+def in_pieces(length: int, width: float = 1, room: int = PIECE) -> list[slice]:
+    """Cut a length into slices that each hold about `room` numbers, at `width` for each entry."""
+    step = max(int(room / max(width, 1)), 1)
+    return [slice(start, start + step) for start in range(0, length, step)]
 
 
 def check_size(what: str, **lengths: int) -> None:

@@ -156,11 +156,13 @@ def integrate(
     outputs: int,
     whole: bool,
     breaks: Floats,
+    panels: Floats,
 ) -> Floats:
     """Return log ∫ exp(f) dy from `lower` to `upper`, its gradient, and its Hessian's lower half.
 
     `breaks` holds the ends of the support, with any points between where f is not smooth. With
     `whole`, the integral is a sum over integers. All is NaN if it diverges or misses the tolerance.
+    `panels`, unless empty, gets the ends of each panel and the log of the mass up to its end.
     """
     pairs, out = varying * (varying + 1) // 2, 1 + parameters.size
     work, curved = np.empty((out + outputs + 1, STRIDE)), varying > 0 and outputs > 1 + varying
@@ -196,7 +198,7 @@ def integrate(
             first += max(size, 1e-15 * abs(first))
         low, high = math.asinh(stop - 0.5), math.asinh(last + 0.5)
 
-    stack, height, edge = np.empty((MAX_STACK, 2)), 0, low
+    stack, height, edge, done = np.empty((MAX_STACK, 2)), 0, low, 0
     pieces = 4 if breaks.size == 2 else breaks.size - 1
     for k in range(1, pieces + 1):
         cut = low + (high - low) * k / pieces
@@ -223,6 +225,9 @@ def integrate(
         for i in range(PANEL):
             weight[i] *= FINE[i]
         _accumulate(work, out, PANEL, centre, curved, sums)
+        if done < len(panels):
+            panels[done, 0], panels[done, 1], panels[done, 2] = low, high, np.log(sums[0]) + peak
+            done += 1
 
     mass = sums[0] if height == 0 else np.nan
     pair = 1 + varying
@@ -234,3 +239,39 @@ def integrate(
         sums[1 + a] = sums[1 + a] / mass + centre[a]
     sums[0] = np.log(mass) + peak
     return sums
+
+
+@compiled
+def draw(address: int, share: float, parameters: Floats, breaks: Floats) -> float:
+    """Turn a uniform share into a draw from the density that is proportional to exp(f).
+
+    It inverts the integral over panels in the order in which they were summed.
+    """
+    panels, out, start, end = np.empty((MAX_PANELS, 3)), 1 + parameters.size, breaks[0], breaks[-1]
+    total = integrate(address, start, end, parameters, 0, 1, False, breaks, panels)[0]
+    if not np.isfinite(total):
+        return np.nan
+    k, before = 0, 0.0
+    while panels[k, 2] < total and exp(panels[k, 2] - total) < share:
+        k, before = k + 1, exp(panels[k, 2] - total)
+    work = np.empty((out + 2, STRIDE))
+    for j in range(parameters.size):
+        work[1 + j, :PANEL] = parameters[j]
+    first, wanted, weight = panels[k, 0], share - before, work[out]
+    low, high = first, panels[k, 1]
+    t = low + (high - low) * min(wanted / (exp(panels[k, 2] - total) - before), 1.0)
+    for _ in range(60):  # Newton's method, kept inside a bracket.
+        half = 0.5 * (t - first)
+        for i in range(PANEL):
+            work[0, i] = first + half * (1.0 + NODES[i])
+        work[0, PANEL - 1] = t
+        _evaluate(address, work, out, PANEL, start, end, False)
+        for i in range(PANEL):
+            weight[i] = exp(weight[i] - total)
+        gap = half * dot(weight, FINE, PANEL) - wanted
+        if abs(gap) < 1e-8:
+            break
+        low, high = (low, t) if gap > 0 else (t, high)
+        t -= gap / weight[PANEL - 1]
+        t = t if low < t < high else 0.5 * (low + high)
+    return work[0, PANEL - 1]

@@ -23,6 +23,7 @@ I0_SERIES = tuple(1 / math.factorial(k) ** 2 for k in range(30))
 I1_SERIES = tuple(term / k for k, term in enumerate(I0_SERIES, 1))
 I0_ASYMPTOTIC, I1_MINUS_I0 = tuple(_hankel_series(0)), tuple(_hankel_series(1) - _hankel_series(0))
 
+HUGE_SHAPE, BEND_SERIES = 1e8, (1 / 2, -1 / 3, 1 / 4, -1 / 5, 1 / 6)
 MAX_TERMS = 1_000_000
 
 
@@ -115,6 +116,12 @@ def log_incomplete_gamma(a: float, x: float, upper: float) -> float:
         return np.nan
     if x <= 0.0 or x == np.inf:
         return 0.0 if (x <= 0.0) == (upper != 0.0) else -np.inf
+    if a > HUGE_SHAPE:  # The series would be too long. Barndorff-Nielsen's r* errs by 1 / a.
+        gap = (x - a) / a
+        bend = gap * gap * polynomial(BEND_SERIES, gap) if abs(gap) < 1e-3 else gap - log1p(gap)
+        root = math.copysign(math.sqrt(2.0 * a * bend), gap)
+        skew = log(gap * math.sqrt(a) / root) / root if abs(root) > 0.01 else 1 / math.sqrt(9 * a)
+        return log_ndtr(-(root + skew) if upper else root + skew)
     front = a * (log(x / a) - (x - a) / a) + 0.5 * log(a) - HALF_LOG_2PI - stirling(a)
     if x < a + 1.0:
         term = total = 1.0 / a

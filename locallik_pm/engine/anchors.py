@@ -16,6 +16,12 @@ MAX_ANCHORS, SAMPLE, PROBES = 12, 200, 16
 NODES = (16, 12)  # In the tree that fits, and in the tree that checks.
 
 
+def may_compress(problem: Problem) -> bool:
+    """Tell whether the windows are ranges of one column, with weights that are smooth in it."""
+    plain = not (callable(problem.smoothing.kernel) or len(problem.observations.regressors))
+    return problem.geometry.on_a_line and plain
+
+
 def compress(problem: Problem, model: Model, products: bool) -> tuple[Blocks, Blocks]:
     """Return two trees that share neither nodes nor probes, so that each tests the other.
 
@@ -40,7 +46,9 @@ def _build(problem: Problem, model: Model, products: bool) -> tuple[Blocks, Bloc
     return trees[0], trees[1]
 
 
-def find_mixtures(problem: Problem, model: Model, products: bool) -> list[Mixture]:
+def find_mixtures(
+    problem: Problem, model: Model, products: bool, most: int = MAX_ANCHORS
+) -> list[Mixture]:
     """Return two ways to write the rows as mixtures of anchors, or none if they are not such."""
     table = model.table
     local = problem.local_predictors
@@ -52,17 +60,17 @@ def find_mixtures(problem: Problem, model: Model, products: bool) -> list[Mixtur
     room = np.minimum(unit, abs(eta) / 2) if model.constrained else unit
     probes[:, local] += room[local] * np.random.default_rng(0).uniform(-1, 1, (PROBES, local.size))
 
-    rows = np.linspace(0, table.shape[1] - 1, SAMPLE).astype(int)
-    rows = np.r_[rows, table[:20].argmin(axis=1), table[:20].argmax(axis=1)]
+    spaced = np.linspace(0, table.shape[1] - 1, SAMPLE).astype(int)
+    rows = np.concatenate([spaced, table[:20].argmin(axis=1), table[:20].argmax(axis=1)])
     sample = table.take(rows, axis=1)
     values = features(model, sample, probes, pairs)
-    chosen = _independent_rows(values)
+    chosen = _independent_rows(values, most)
     if chosen is None:
         return []
     anchors, mixtures = sample.take(chosen, axis=1), []
     for candidates in (probes, probes[::-1].copy()):
         used, mixing = _fewest_probes(features(model, anchors, candidates, pairs), len(pairs))
-        mixtures.append(Mixture(anchors, candidates[:used], pairs, mixing))
+        mixtures.append(Mixture(rows[chosen], candidates[:used], pairs, mixing))
     return mixtures
 
 
@@ -70,12 +78,12 @@ def _row_sizes(values: Floats) -> Floats:
     return np.maximum(abs(values).max(axis=1, keepdims=True), 1e-300)
 
 
-def _independent_rows(values: Floats) -> Ints | None:
+def _independent_rows(values: Floats, most: int) -> Ints | None:
     """Return a few rows of which all the others are mixtures, if there are such."""
     if not np.isfinite(values).all():
         return None
     rest, chosen = values / _row_sizes(values), list[int]()
-    for _ in range(MAX_ANCHORS + 1):
+    for _ in range(most + 1):
         lengths = np.einsum("fr,fr->r", rest, rest)
         if lengths.max() < 1e-24:
             return np.array(chosen)

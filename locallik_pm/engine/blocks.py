@@ -17,6 +17,7 @@ from locallik_pm.engine.state import Model, Work
 from locallik_pm.smoothing.neighbors import rank_on_line
 from locallik_pm.smoothing.space import Space
 from locallik_pm.smoothing.tree import next_node, node_ranges
+from locallik_pm.smoothing.windows import set_singles
 
 LEAF = 128
 WIDEST = 0.4  # Of the radius: over such a block, a window's functions are nearly polynomials.
@@ -59,7 +60,7 @@ def build_blocks(space: Space, model: Model, mixture: Mixture, count: int) -> Bl
     weights = np.zeros((len(ranges), len(room.mass), count))
     pool_rows(model, mixture, x, channels, ranges[leaves], ends[leaves], room, weights[leaves])
     _merge_upwards(ends, room, weights)
-    return Blocks(ranges, room.nodes, mixture.anchors, weights)
+    return Blocks(ranges, room.nodes, model.table.take(mixture.rows, axis=1), weights)
 
 
 @inner
@@ -76,7 +77,7 @@ def _add_rows(
         weight[:count] = 1.0
     if space.square.size:
         copy(space.square[first:], square, count)
-        window.single[place : place + count] = 0.0
+        set_singles(weight, square, window.single[place:], count)
     else:
         multiply(weight, weight, square, count)
         copy(weight, window.single[place:], count)

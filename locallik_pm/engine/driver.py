@@ -28,6 +28,8 @@ FEWEST_COMPRESSED = 2500
 # How closely the two trees must agree, in units, for each mode. A step only estimates bias.
 AGREEMENT = (2e-8, 1e-6, 1e-4)
 
+BUCKETS = 512  # Of a sketch.
+
 
 class Request(NamedTuple):
     """What to compute. An empty array means that its input or output is not used."""
@@ -39,6 +41,7 @@ class Request(NamedTuple):
     chosen: Ints  # The coefficients whose inverse Hessian, covariance and sketch are wanted.
     robust: bool
     buckets: Ints
+    signs: Floats
     run: int  # So many targets follow on from each other before one starts from scratch.
     stop: Ints  # Set to 1 from outside to end early.
 
@@ -85,7 +88,7 @@ def _fill(
     if size > window.rows.size:
         return size, 0.0
     last.radius[0] = radius
-    gain = weigh(space, target, radius, size, window)
+    gain = weigh(space, target, radius, size, compressed or space.square.size > 0, window)
     fill_design(model.basis, window.z, work.data[model.regressors :], size, work.design)
     return size, gain
 
@@ -162,7 +165,15 @@ def _attempt(
         if out.covariance.size:
             covariance, sketch = out.covariance[t], out.sketch[t]
             sandwich(
-                model, penalty, work, size, request.robust, covariance, request.buckets, sketch
+                model,
+                penalty,
+                work,
+                size,
+                request.robust,
+                covariance,
+                request.buckets,
+                request.signs,
+                sketch,
             )
     return status
 

@@ -16,6 +16,7 @@ from locallik_pm.engine.state import Model, Penalty, Work
 from locallik_pm.engine.sums import add_prior, evaluate_rows, subtract_outer
 
 LEAST_PIVOT = 0.05  # Caps the jackknife's inflation of a row that the fit all but interpolates.
+TRUST_PER_SHARE = 4.0  # Of the prior in the precision.
 
 
 @inner
@@ -42,7 +43,10 @@ def invert(work: Work, chosen: Ints, block: Floats) -> None:
 
 @merged
 def _jackknife(model: Model, work: Work, first: int, size: int, out: int) -> None:
-    """Replace each row's score s by (I - w C X H⁻¹ Xᵀ)⁻¹ s, its score were it left out (HC3)."""
+    """Replace each row's score s by (I - w C X H⁻¹ Xᵀ)⁻¹ s, its score were it left out (HC3).
+
+    The pivots are left, inverted, on the diagonal of the system in ``work.lines``.
+    """
     k, owner, design = model.base.size, model.basis.owner, work.design
     score, halves = work.slots[out + 1 :], work.slots[out + 1 + k :]
     line, product, spread, system = (
@@ -93,12 +97,12 @@ def sandwich(
     robust: bool,
     covariance: Floats,
     buckets: Ints,
+    signs: Floats,
     sketch: Floats,
 ) -> None:
     """Write the covariance of the coefficients chosen in `invert`: HC3, or else model-based.
 
-    `sketch`, unless empty, gets the rows' influences summed by bucket. A row's entry in `buckets`
-    is twice its bucket, plus 1 for a negative sign.
+    `sketch`, unless empty, gets the rows' influences, times their `signs`, summed by bucket.
     """
     k, count, window = model.base.size, work.step.size, work.window
     chosen = len(covariance)
@@ -108,6 +112,8 @@ def sandwich(
     add_prior(model, penalty, work, work.here.coef, work.step, work.meat)
     for c in range(count):
         work.meat[c, c] = max(work.meat[c, c], 0.0)
+    # Where the prior holds the level, as without events, residuals say little: trust the family.
+    trust = min(TRUST_PER_SHARE * work.meat[0, 0] * work.inverse[0, 0], 1.0)
     for first in range(0, rows, CHUNK):
         size = min(CHUNK, rows - first)
         out = evaluate_rows(model, work, work.here.coef, first, size)
@@ -117,8 +123,12 @@ def sandwich(
             for a in range(k):
                 for b in range(a + 1):
                     product = halves[pair(a, b)]
+                    inflation = work.lines[2 + k * k + a * k + a]
                     for i in range(size):
-                        product[i] = -score[a, i] * score[b, i]
+                        # A row that is fitted exactly has no residual to tell of its variance.
+                        blind = 1.0 if a == b and inflation[i] * LEAST_PIVOT > 0.999 else 0.0
+                        seen = score[a, i] * score[b, i]
+                        product[i] = max(trust, blind) * product[i] - (1.0 - trust) * seen
         subtract_outer(model, work, first, size, window.square, halves, work.meat)
         for m in range(chosen if sketch.size else 0):
             influence, line = work.lines[0], work.lines[1]
@@ -128,8 +138,8 @@ def sandwich(
                 multiply(score[model.basis.owner[c]], work.design[c, first:], line, size)
                 add_multiple(work.mapped[m, c], line, influence, size)
             for i in range(size):
-                code = buckets[index[i]]
-                sketch[m, code >> 1] += (1 - 2 * (code & 1)) * weight[i] * influence[i]
+                row = np.uint64(index[i])
+                sketch[m, np.uint64(buckets[row])] += signs[row] * weight[i] * influence[i]
     for m in range(chosen):
         for a in range(count):
             work.step[a] = 0.0

@@ -19,7 +19,8 @@ MANY_TARGETS = 5000
 # quartic through all of them, which is what is used, is then closer still.
 TOLERANCE = 0.05
 SIDE, FEWEST_ROWS, MOST_COLUMNS = 5, 300, 3
-HALVE, GIVE_UP = -1, -2
+FIRST_CELLS, FINEST = 18, 2**44  # The most cells to begin with, in halvings; the most along a side.
+GIVE_UP = -1
 QUADRATIC = (
     np.array(
         [[8, 0, 0, 0, 0], [3, 0, 6, 0, -1], [0, 0, 8, 0, 0], [-1, 0, 6, 0, 3], [0, 0, 0, 0, 8]]
@@ -49,7 +50,7 @@ def at_many(
     )
     pieces = _Pieces(points, columns, compute, keep)
     if not problem.exact and columns <= MOST_COLUMNS and rows >= FEWEST_ROWS:
-        level = max(int(np.log2(2 * problem.geometry.size / rows) / columns) + 1, 1) + (
+        level = max(int(np.log2(2 * problem.observations.size / rows) / columns) + 1, 1) + (
             columns == 1
         )
         groups = distinct(points[:, columns:])[1] if points.shape[1] > columns else None
@@ -84,17 +85,18 @@ class _Pieces:
         low = np.array([column.min() for column in own.T])
         whole = np.array([column.max() for column in own.T]) - low
         place = (own - low) / np.where(whole > 0, whole, 1.0)
-        corners = np.array(list(product(range(SIDE), repeat=columns)))
         budget, outer = _count_distinct(own), np.ones(SIDE ** (columns - 1))
-        while pending.size and level * columns <= 24:
-            side = 2**level
-            counts = _count_cells(place, side)
-            live = np.flatnonzero(counts > (SIDE - 1) ** columns)
+        corners, halves = (np.array(list(product(range(n), repeat=columns))) for n in (SIDE, 2))
+        side = 2 ** min(level, FIRST_CELLS // columns)
+        cell_of = _first_cells(place, side)
+        cells = np.indices((side,) * columns).reshape(columns, -1).T
+        while pending.size and side < FINEST:
+            live = np.flatnonzero(np.bincount(cell_of) > (SIDE - 1) ** columns)
             budget -= live.size * (SIDE - 1) ** columns
             if not live.size or budget < 0:
                 return
-            origins = np.array(np.unravel_index(live, (side,) * columns)).T * (SIDE - 1)
-            lattice, node_of = distinct((origins[:, None] + corners).reshape(-1, columns))
+            lattice = cells[live, None] * (SIDE - 1) + corners
+            lattice, node_of = distinct(lattice.reshape(-1, columns))
             node_of = node_of.reshape(live.size, -1)
             nodes = low + whole * lattice / (side * (SIDE - 1))
             result = self.compute(np.c_[nodes, np.tile(codes, (len(nodes), 1))])
@@ -102,14 +104,14 @@ class _Pieces:
             smooth = sound[node_of].all(axis=1) & _passes(result, chosen, node_of, columns)
             if result.radius.shape[1] == columns:
                 smooth &= (result.radius[node_of].min(axis=1) >= whole / side).all(axis=1)
-            slots = np.full(counts.size, GIVE_UP)
-            slots[live] = np.where(smooth, np.arange(live.size), HALVE)
+            slots = np.full(len(cells), GIVE_UP)
+            slots[live] = np.where(smooth, np.arange(live.size), GIVE_UP - np.cumsum(~smooth))
             values = self._packed(result)[node_of].swapaxes(1, 2).copy()
             values = values.reshape(live.size, -1, outer.size, SIDE)
-            left = _interpolate(
-                place, pending, side, slots, values, outer, self.table, self.between
-            )
-            pending, place, level = pending[:left], place[:left], level + 1
+            waiting = place, pending, cell_of
+            left = _interpolate(waiting, side, slots, values, outer, self.table, self.between)
+            place, pending, cell_of = (array[:left] for array in waiting)
+            cells, side = (2 * cells[live[~smooth], None] + halves).reshape(-1, columns), 2 * side
 
     def completed(self) -> Result:
         """Fit the points that no cell served, and return the whole result."""
@@ -143,25 +145,23 @@ def _passes(result: Result, chosen: Ints, node_of: Ints, columns: int) -> Mask:
 
 
 @inlined
-def _cell_of(place: Floats, i: int, side: int) -> int:
-    cell = 0
-    for j in range(place.shape[1]):
-        cell = cell * side + min(int(place[i, j] * side), side - 1)
-    return np.uint64(cell)
+def _index(place: float, side: int) -> int:
+    return min(int(place * side), side - 1)
 
 
 @compiled
-def _count_cells(place: Floats, side: int) -> Ints:
-    counts = np.zeros(side ** place.shape[1], np.int64)
-    for i in range(len(place)):
-        counts[_cell_of(place, i, side)] += 1
-    return counts
+def _first_cells(place: Floats, side: int) -> Ints:
+    cell_of = np.zeros(len(place), np.int64)
+    for j in range(place.shape[1]):
+        for i in range(len(place)):
+            cell_of[i] = cell_of[i] * side + _index(place[i, j], side)
+    return cell_of
 
 
 @inlined
 def _lagrange(place: float, side: int) -> tuple[float, float, float, float, float]:
     """Return the weights of a cell's five nodes in the quartic through them."""
-    t = 4.0 * (place * side - min(int(place * side), side - 1))
+    t = 4.0 * (place * side - _index(place, side))
     a, b, c, d = t - 1.0, t - 2.0, t - 3.0, t - 4.0
     low, high = t * a * (1 / 24), c * d * (1 / 24)
     return a * b * high, -4.0 * t * b * high, 6.0 * t * a * high, -4.0 * low * b * d, low * b * c
@@ -169,8 +169,7 @@ def _lagrange(place: float, side: int) -> tuple[float, float, float, float, floa
 
 @entry
 def _interpolate(
-    place: Floats,
-    rows: Ints,
+    waiting: tuple[Floats, Ints, Ints],
     side: int,
     slots: Ints,
     values: Floats,
@@ -178,17 +177,20 @@ def _interpolate(
     table: Floats,
     between: Mask,
 ) -> int:
-    """Fill the rows whose cells have a slot. Move those to HALVE to the front, and count them.
+    """Fill the rows whose cells have a slot, and return how many others now head `waiting`.
 
-    `outer` is room for the nodes' weights along all columns but the last.
+    Slots below GIVE_UP number the cells that are halved. `outer` is room for the nodes' weights
+    along all columns but the last.
     """
+    place, rows, cell_of = waiting
     left, last = 0, place.shape[1] - 1
     for i in range(len(place)):
-        slot = slots[_cell_of(place, i, side)]
-        if slot == HALVE:
+        slot = slots[np.uint64(cell_of[i])]
+        if slot < GIVE_UP:
+            half = GIVE_UP - 1 - slot
             for j in range(last + 1):
-                place[left, j] = place[i, j]
-            rows[left], left = rows[i], left + 1
+                half, place[left, j] = 2 * half + (_index(place[i, j], 2 * side) & 1), place[i, j]
+            rows[left], cell_of[left], left = rows[i], half, left + 1
         if slot < 0:
             continue
         for j in range(last):

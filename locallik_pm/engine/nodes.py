@@ -27,7 +27,7 @@ from locallik_pm.smoothing.space import Space
 class Mixture(NamedTuple):
     """How each row is written as a mixture of the anchors."""
 
-    anchors: Floats  # Shaped (column of the table, anchor).
+    rows: Ints  # Those that serve as anchors.
     probes: Floats
     factors: Ints
     mixing: Floats  # From a row's `features` to its shares.
@@ -100,16 +100,21 @@ class Room(NamedTuple):
     lines: Floats  # Chebyshev polynomials at u, from the constant on.
 
 
+def chebyshev_nodes(count: int) -> Floats:
+    """Return nodes in (-1, 1), greatest first."""
+    return np.cos(np.pi * (np.arange(count) + 0.5) / count)
+
+
 def make_room(model: Model, mixture: Mixture, count: int, channels: int) -> Room:
     """Allocate for `count` nodes a block, and `channels` weights a row."""
-    angles = np.pi * (np.arange(count) + 0.5) / count
-    cosines = 2.0 / count * np.cos(np.arange(count)[:, None] * angles)
+    nodes = chebyshev_nodes(count)
+    cosines = 2.0 / count * np.cos(np.arange(count)[:, None] * np.arccos(nodes))
     cosines[0] /= 2.0
     kinds, features = mixture.mixing.shape
     values, lines = aligned(features, CHUNK), aligned(max(count, 2), CHUNK)
     values[0] = lines[0] = 1.0
     mass = aligned(kinds * channels, CHUNK)
-    return Room(np.cos(angles), cosines, _slots(model), values, np.empty(CHUNK), mass, lines)
+    return Room(nodes, cosines, _slots(model), values, np.empty(CHUNK), mass, lines)
 
 
 @entry

@@ -8,9 +8,10 @@ from locallik_pm.base.arrays import Floats, Ints, check_size
 from locallik_pm.base.settings import settings
 from locallik_pm.base.status import INVALID, OK
 from locallik_pm.base.tasks import on_threads, on_workers
-from locallik_pm.engine.anchors import compress
+from locallik_pm.engine.anchors import compress, may_compress
 from locallik_pm.engine.blocks import NO_BLOCKS, Blocks
 from locallik_pm.engine.driver import (
+    BUCKETS,
     FEWEST_COMPRESSED,
     SOLVE,
     Request,
@@ -51,6 +52,7 @@ class Job:
     chosen: Ints = field(default_factory=_no_integers)
     covariance: str | None = None
     buckets: Ints = field(default_factory=_no_integers)
+    signs: Floats = field(default_factory=lambda: np.empty(0))
     leave_out: bool = False
 
     def part(self, which: Ints) -> "Job":
@@ -61,8 +63,9 @@ class Job:
 
 def solve(problem: Problem, points: Floats, job: Job | None = None) -> Solution:
     """Fit at every point, shaped (target, columns then codes)."""
+    assert problem.observations.stream is None, "These rows are only a sample"
     job, count = job or Job(), len(points)
-    out = _allocate(problem, count, job)
+    out = allocate(problem, count, job)
     if not count or (problem.shared and problem.shared.status != OK):
         for array in out[1:]:
             array[:] = np.nan
@@ -82,19 +85,25 @@ def solve(problem: Problem, points: Floats, job: Job | None = None) -> Solution:
         for part, solved in zip(
             parts, on_workers(_solve_part, problem, items, "Fitting"), strict=True
         ):
-            for whole, piece in zip(out, solved, strict=True):
-                whole[part] = piece
+            fill(out, part, solved)
     _settle(problem, job, out)
     return out
+
+
+def fill(out: Solution, which: Ints, solved: Solution) -> None:
+    """Put the results at some targets among those at all."""
+    for whole, piece in zip(out, solved, strict=True):
+        whole[which] = piece
 
 
 def _solve_part(problem: Problem, item: tuple[Floats, Job]) -> Solution:
     return solve(problem, *item)
 
 
-def _allocate(problem: Problem, count: int, job: Job) -> Solution:
+def allocate(problem: Problem, count: int, job: Job) -> Solution:
+    """Return room for the results at so many targets."""
     size, chosen = problem.basis.owner.size, job.chosen.size
-    buckets = int(job.buckets.max()) // 2 + 1 if job.buckets.size else 0
+    buckets = min(job.buckets.size, BUCKETS)
     check_size("The fit", targets=count, numbers=size + chosen * (2 * chosen + buckets))
     side = chosen if job.covariance else 0
     shapes = [
@@ -116,13 +125,17 @@ def _visiting_order(targets: Floats, columns: int) -> Ints:
 
 def window_size(problem: Problem, targets: Floats) -> float:
     """Guess how many rows a window holds."""
-    space, size = problem.space, problem.geometry.size
+    space, size = problem.space, problem.observations.size
     if space.kernel in (GAUSSIAN, CUSTOM):
         return size
     if space.by_neighbors:
         return min(targets[:, -1].mean(), size)
     with np.errstate(divide="ignore"):
-        return size * np.minimum(2 / (space.metric * space.reach), 1).prod()
+        radius = targets[:, -1:] / space.metric
+    if len(space.x) > 1 or space.period[0]:
+        return size * np.minimum(2 * radius.mean(axis=0) / space.reach, 1).prod()
+    first, end = np.searchsorted(space.x[0], (targets[:, :1] + np.c_[-radius, radius]).T)
+    return size * (end - first).mean() / problem.geometry.size
 
 
 def _split(order: Ints, run: int, parts: float) -> list[Ints]:
@@ -150,7 +163,7 @@ def _solve_here(
     given = np.ascontiguousarray(job.given)
     robust = job.covariance == "robust"
     request = Request(
-        targets, job.mode, given, job.skip, job.chosen, robust, job.buckets, run, stop
+        targets, job.mode, given, job.skip, job.chosen, robust, job.buckets, job.signs, run, stop
     )
 
     def task(part: Ints) -> None:
@@ -174,11 +187,7 @@ def _trees(
 ) -> tuple[Blocks, Blocks]:
     """Return compressed rows, where they can serve and would repay their cost."""
     size = problem.geometry.size
-    possible = (
-        problem.geometry.on_a_line
-        and problem.space.kernel != CUSTOM
-        and not (len(problem.observations.regressors) or job.buckets.size)
-    )
+    possible = may_compress(problem) and not job.buckets.size
     built = (job.covariance == "robust") in problem.observations.prepared.trees
     if possible and window >= FEWEST_COMPRESSED and (built or count * (window - 1500) > 4 * size):
         return compress(problem, model, job.covariance == "robust")
@@ -198,6 +207,11 @@ def _settle(problem: Problem, job: Job, out: Solution) -> None:
             if block.period and problem.degrees[block.predictors[0]] >= 0 and not problem.prior:
                 angle = out.coef[:, problem.basis.starts[block.predictors[0]]]
                 angle -= block.period * np.round(angle / block.period)
+    blank_failures(out)
+
+
+def blank_failures(out: Solution) -> None:
+    """Leave no number that looks like a result where the status says there is none."""
     if out.status.any():
         for array in (out.coef, out.gain, out.inverse, out.covariance, out.sketch):
             array[out.status != OK] = np.nan

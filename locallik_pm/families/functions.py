@@ -9,7 +9,7 @@ import pytensor.tensor as pt
 
 from locallik_pm.families.family import Family
 from locallik_pm.graphs.algebra import split_terms
-from locallik_pm.graphs.integral import log_integral
+from locallik_pm.graphs.integral import inverse_integral, log_integral
 from locallik_pm.graphs.ops import Tensor
 from locallik_pm.graphs.scalarize import scalarize
 
@@ -86,6 +86,11 @@ def moments(family: Family, values: Sequence[Any], rough: bool = False) -> Seque
     return mean, pt.switch(pt.isnan(variance) & ~pt.isnan(mean), np.inf, variance)
 
 
+def draw(family: Family, uniform: Tensor, values: Sequence[Any]) -> Tensor:
+    """Return a draw of a continuous y, from a number that is uniform on (0, 1)."""
+    return _integral(family, _sizes(values), "draw")(uniform, *_reordered(family, values))
+
+
 def _sizes(values: Sequence[Any]) -> tuple[int | None, ...]:
     return tuple(len(value) if isinstance(value, list) else None for value in values)
 
@@ -111,6 +116,10 @@ def _integral(family: Family, sizes: tuple[int | None, ...], kind: str) -> Any:
 
     count = sum(size or 1 for size in sizes)
     known = sum(parameter.link is None for parameter in family.parameters)
+    support = family.support
+    ends = support.lower, np.inf if isinstance(support.upper, str) else support.upper
+    if kind == "draw":
+        return inverse_integral(density, count, ends)
     integrand, varying, fixed = {
         "mass": (density, count - known, known),
         # The slope of the log integral in t is the mean of y.
@@ -121,6 +130,4 @@ def _integral(family: Family, sizes: tuple[int | None, ...], kind: str) -> Any:
             count + 2,
         ),
     }[kind]
-    support = family.support
-    upper = np.inf if isinstance(support.upper, str) else support.upper
-    return log_integral(integrand, varying, fixed, (support.lower, upper), support.discrete)
+    return log_integral(integrand, varying, fixed, ends, support.discrete)

@@ -11,7 +11,7 @@ from pytensor.graph.basic import Constant
 from pytensor.graph.traversal import toposort
 from pytensor.tensor.elemwise import Elemwise
 
-from locallik_pm.base.arrays import PIECE, Floats
+from locallik_pm.base.arrays import PIECE, Floats, in_pieces
 from locallik_pm.graphs.algebra import scalars
 from locallik_pm.graphs.lowering import RowFunction
 from locallik_pm.graphs.ops import Tensor
@@ -40,10 +40,9 @@ class ArrayFunction:
             self._fill(result, arrays)
             return result
         axis = int(np.argmax(shape))
-        width = max(PIECE * shape[axis] // result[0].size, 1)
         arrays = [a.reshape((1,) * (len(shape) - a.ndim) + a.shape) for a in arrays]
-        for start in range(0, shape[axis], width):
-            piece = (slice(None),) * axis + (slice(start, start + width),)
+        for cut in in_pieces(shape[axis], result[0].size / shape[axis]):
+            piece = (slice(None),) * axis + (cut,)
             parts = [array[piece] if array.shape[axis] > 1 else array for array in arrays]
             self._fill(result[:, *piece], parts)
         return result

@@ -71,7 +71,7 @@ def log_integral(
         template = (
             f"quadrature.integrate(jit.address_of('{rows.symbol}'), {{}}, {{}}, "
             f"np.array(({'{}, ' * (varying + fixed)})), {wanted}, {rows.outputs}, {whole}, "
-            f"np.array({tuple(map(float, breaks))}))"
+            f"np.array({tuple(map(float, breaks))}), np.empty((0, 3)))"
         )
         return _LogIntegral(template + "[0]" * (wanted == 0), 2 + varying + fixed, wanted)
 
@@ -80,3 +80,20 @@ def log_integral(
     return lambda *arguments: Elemwise(op)(
         *(pt.as_tensor(argument).astype("float64") for argument in arguments), return_list=True
     )
+
+
+def inverse_integral(
+    integrand: Callable[..., Tensor], count: int, breaks: tuple[float, ...]
+) -> Callable[..., Tensor]:
+    """Return a function from a uniform number and `count` parameters to a draw of y.
+
+    The density is proportional to exp(integrand); the arguments are as for `log_integral`.
+    """
+    inputs = scalars(1 + count)
+    rows = RowFunction(inputs, simplify([scalarize(integrand(*inputs))]))
+    template = (
+        f"quadrature.draw(jit.address_of('{rows.symbol}'), {{}}, "
+        f"np.array(({'{}, ' * count})), np.array({tuple(map(float, breaks))}))"
+    )
+    op = Elemwise(NumbaOp(template, 1 + count))
+    return lambda *arguments: op(*(pt.as_tensor(value).astype("float64") for value in arguments))

@@ -4,19 +4,20 @@ A band's ends are the function's extremes over the confidence ellipsoid. They ar
 values that the function can take, and for a single predictor they are exact on the link scale.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtr, ndtri, stdtrit
 
-from locallik_pm.base.arrays import Floats, Mask
+from locallik_pm.base.arrays import LARGE_PIECE, Floats, Mask, in_pieces
 from locallik_pm.base.matrices import matrix_power
 from locallik_pm.base.status import OK
 from locallik_pm.inference.gaussian import Gaussian
 
 SUPREMUM_DRAWS, CLIMBS = 2000, 4
-FEWEST_FREEDOM = 10
+FEWEST_FREEDOM, SHORT_STEP = 10, 1e-3
 ANGLES = np.arange(24) * np.pi / 12
 DISC = np.c_[np.cos(ANGLES), np.sin(ANGLES)]
 
@@ -24,33 +25,52 @@ DISC = np.c_[np.cos(ANGLES), np.sin(ANGLES)]
 type Quantity = Callable[[Floats], Floats]
 
 
-def band(
-    gaussian: Gaussian,
-    quantity: Quantity,
-    valid: Callable[[Floats], Mask] | None,
-    prob: float,
-    simultaneous: bool,
-) -> tuple[Floats, Floats, Floats]:
-    """Return the lower end, the estimate and the upper end."""
-    root = gaussian.root
+class Curve(NamedTuple):
+    """A quantity at some of the targets, and a test of which θ are valid there."""
 
-    def at(point: Floats) -> Floats:
-        """Evaluate at points in units of standard errors, where the ellipsoid is a ball."""
-        return quantity(gaussian.displaced(point @ root.swapaxes(1, 2), valid, 30))
+    function: Quantity
+    valid: Callable[[Floats], Mask] | None = None
+    stepped: bool = False  # Flat between jumps, so that only long steps show its slope.
+    targets: slice = slice(None)
 
+
+def band(gaussian: Gaussian, curves: Sequence[Curve], prob: float, simultaneous: bool) -> Floats:
+    """Return the lower end, the estimate and the upper end, along a leading axis."""
+    radius = ndtri(0.5 + prob / 2)
     with np.errstate(all="ignore"):
-        origin = np.zeros((len(root), 1, root.shape[2]))
-        centre, radius = quantity(gaussian.centre[:, None]), ndtri(0.5 + prob / 2)
-        # A quantile of counts is flat over short steps.
-        stepped = (np.isnan(centre) | (centre == np.round(centre))).all()
-        step = radius if stepped else 1e-3
-        rise = _uphill(at, origin, None if stepped else centre, step)
+        balls = [_Ball(gaussian.take(curve.targets), curve, radius) for curve in curves]
         if simultaneous:
-            radius = max(radius, _supremum(gaussian, rise, prob))
-        lower = -_greatest(lambda point: -at(point), -centre, -rise, radius, step)
-        upper = _greatest(at, centre, rise, radius, step)
-    missing = np.isnan(centre) | np.isnan(root).any(axis=(1, 2))[:, None]
-    return np.where(missing, np.nan, lower), centre, np.where(missing, np.nan, upper)
+            radius = max(radius, _supremum(gaussian, balls, prob))
+        ends = np.empty((3, len(gaussian.centre), balls[0].centre.shape[1]))
+        for ball in balls:
+            ends[:, ball.curve.targets] = ball.ends(radius)
+    return ends
+
+
+class _Ball:
+    """A curve at points in units of standard errors, where the ellipsoid is a ball."""
+
+    def __init__(self, gaussian: Gaussian, curve: Curve, radius: float) -> None:
+        self.gaussian, self.curve = gaussian, curve
+        self.centre = curve.function(gaussian.centre[:, None])
+        self.step = radius if curve.stepped else SHORT_STEP
+        origin = np.zeros((len(self.centre), 1, gaussian.centre.shape[1]))
+        self.rise = _uphill(self.at, origin, None if curve.stepped else self.centre, self.step)
+
+    def at(self, point: Floats) -> Floats:
+        deviations = point @ self.gaussian.root.swapaxes(1, 2)
+        return self.curve.function(self.gaussian.displaced(deviations, self.curve.valid, 30))
+
+    def ends(self, radius: float) -> list[Floats]:
+        down, up = self.at(-radius * self.rise), self.at(radius * self.rise)
+        lower = -_greatest(
+            lambda p: -self.at(p), -self.centre, -down, -self.rise, radius, self.step
+        )
+        upper = _greatest(self.at, self.centre, up, self.rise, radius, self.step)
+        # Beyond a density's peak, it may fall further on the side where it first rose.
+        lower, upper = np.fmin(lower, up), np.fmax(upper, down)
+        missing = np.isnan(self.centre) | np.isnan(self.gaussian.root).any(axis=(1, 2))[:, None]
+        return [np.where(missing, np.nan, lower), self.centre, np.where(missing, np.nan, upper)]
 
 
 def _uphill(at: Quantity, point: Floats, value: Floats | None, step: float) -> Floats:
@@ -62,15 +82,17 @@ def _uphill(at: Quantity, point: Floats, value: Floats | None, step: float) -> F
     return rise / np.maximum(np.linalg.norm(rise, axis=-1, keepdims=True), 1.0)
 
 
-def _greatest(at: Quantity, best: Floats, rise: Floats, radius: float, step: float) -> Floats:
+def _greatest(
+    at: Quantity, best: Floats, reached: Floats, rise: Floats, radius: float, step: float
+) -> Floats:
     """Maximise over the ball, from its centre, by steps towards its uphill edge (Frank-Wolfe).
 
-    A function that only rises needs one step. A density can peak inside the ball.
+    One that only rises needs the first step alone, which `reached` a value. A density can peak
+    inside the ball.
     """
-    point, start, opposite = np.zeros_like(rise), best, at(-radius * rise)
-    reached = at(radius * rise)
-    if step < 1e-2 and abs(_uphill(at, radius * rise, reached, step) - rise).max() < 1e-3:
-        return np.fmax(best, np.fmax(reached, opposite))
+    point, start, smooth = np.zeros_like(rise), best, step == SHORT_STEP
+    if smooth and abs(_uphill(at, radius * rise, reached, step) - rise).max() < 1e-3:
+        return np.fmax(best, reached)
     if rise.shape[-1] == 2:  # A density can have several peaks over a location and a scale.
         around = (np.broadcast_to(edge, (len(rise), 1, 2)) for edge in radius * DISC)
         for candidate, value in chain(((c, at(c)) for c in around), [(radius * rise, reached)]):
@@ -97,23 +119,27 @@ def _greatest(at: Quantity, best: Floats, rise: Floats, radius: float, step: flo
             rise = _uphill(at, point, best, step)
     # A peak inside is found only to rounding, and the truth may sit exactly on it.
     inside = np.linalg.norm(point, axis=-1) < 0.99 * radius
-    best = np.where(inside & (step < 1e-2) & (best > start), best + 1e-4 * (best - start), best)
-    return np.fmax(best, opposite)  # Beyond a density's peak, it may fall further on that side.
+    return np.where(inside & smooth & (best > start), best + 1e-4 * (best - start), best)
 
 
-def _supremum(gaussian: Gaussian, rise: Floats, prob: float) -> float:
+def _supremum(gaussian: Gaussian, balls: Sequence[_Ball], prob: float) -> float:
     """Return the quantile of the greatest standardised deviation over all targets and values."""
-    root = gaussian.root
-    size = np.linalg.norm(root, axis=2, keepdims=True)
-    size = np.where(size > 0, size, 1.0)
-    loadings = np.nan_to_num(rise @ matrix_power(root / size, -1.0) / size.swapaxes(1, 2))
-    rng, greatest = np.random.default_rng(0), []
-    batch = int(np.clip(2e7 // max(rise[..., 0].size, root[..., 0].size), 20, SUPREMUM_DRAWS))
-    for _ in range(0, SUPREMUM_DRAWS, batch):
-        deviations = np.nan_to_num(gaussian.deviations(batch, rng))
-        greatest.append(abs(deviations @ loadings.swapaxes(1, 2)).max(axis=(0, 2)))
+    noise, greatest = (
+        gaussian.noise(SUPREMUM_DRAWS, np.random.default_rng(0)),
+        np.zeros(SUPREMUM_DRAWS),
+    )
+    for ball in balls:
+        for targets in in_pieces(len(ball.rise), SUPREMUM_DRAWS * ball.rise.shape[2], LARGE_PIECE):
+            some = ball.gaussian.take(targets)
+            size = np.linalg.norm(some.root, axis=2, keepdims=True)
+            size = np.where(size > 0, size, 1.0)
+            whiten = matrix_power(some.root / size, -1.0) / size.swapaxes(1, 2)
+            standard = np.nan_to_num(whiten @ some.moved_by(noise))
+            for values in in_pieces(ball.rise.shape[1], standard[:, 0].size, LARGE_PIECE):
+                deviations = ball.rise[targets, values] @ standard
+                greatest = np.maximum(greatest, abs(deviations).max(axis=(0, 1)))
     # The standard errors are themselves estimates, which matters this far into the tail.
     spread = gaussian.spread
     rows = spread.rows[spread.status == OK] / np.diff(gaussian.problem.basis.starts).max()
     freedom = max(np.median(rows), FEWEST_FREEDOM) if rows.size else np.inf
-    return float(stdtrit(freedom, ndtr(np.quantile(np.concatenate(greatest), prob))))
+    return float(stdtrit(freedom, ndtr(np.quantile(greatest, prob))))

@@ -9,13 +9,14 @@ from locallik_pm.base.arrays import MAX_COEFFICIENTS, Floats, Ints
 from locallik_pm.base.status import OK
 from locallik_pm.engine.driver import STAY, STEP
 from locallik_pm.engine.interpolate import at_many
-from locallik_pm.engine.run import Job, solve
+from locallik_pm.engine.run import Job
+from locallik_pm.engine.streamed import solve_on_all_rows
 from locallik_pm.estimate import Estimate
+from locallik_pm.inference.sketch import pooled_sketcher, row_buckets
 from locallik_pm.problem import Problem
 from locallik_pm.smoothing.basis import count_coefficients, locate
 
 METHODS = ("default", "hc3", "model")
-BUCKETS = 512
 
 
 class Spread(NamedTuple):
@@ -41,28 +42,24 @@ def spread_of(
 ) -> Spread:
     """Return the uncertainty of the chosen coefficients, with a sketch if it must be `joint`."""
     problem = estimate.problem
-    buckets = _buckets(problem.geometry.size) if joint else np.empty(0, np.int64)
+    job = Job(STAY, chosen=chosen, covariance="model" if method.startswith("model") else "robust")
+    sketcher = pooled_sketcher(estimate, chosen) if joint else None
+    if joint and not sketcher:
+        buckets, signs = row_buckets(problem.geometry.size)
+        job = replace(job, buckets=buckets, signs=signs)
 
     def compute(points: Floats) -> Spread:
-        fitted = estimate if points is estimate.points else solve(problem, points)
-        kind = "model" if method.startswith("model") else "robust"
-        solved = solve(
-            problem, points, Job(STAY, fitted.coef, chosen=chosen, covariance=kind, buckets=buckets)
-        )
+        fitted = estimate if points is estimate.points else solve_on_all_rows(problem, points)
+        solved = solve_on_all_rows(problem, points, replace(job, given=fitted.coef))
         status = np.where(fitted.status == OK, solved.status, fitted.status)
         bias = np.zeros((len(points), chosen.size))
         if method in ("default", "model+bias"):
             bias = _bias(problem, points, solved.coef, np.flatnonzero(status == OK))[:, chosen]
         arrays = solved.coef, solved.radius, solved.rows, solved.inverse, solved.covariance
-        return Spread(status, *arrays, bias, solved.sketch)
+        sketch = sketcher(points, fitted.coef) if sketcher else solved.sketch
+        return Spread(status, *arrays, bias, sketch)
 
     return at_many(problem, estimate.points, compute, chosen)[0]
-
-
-def _buckets(rows: int) -> Ints:
-    """Give each row a bucket and a sign. Up to BUCKETS rows, the sketch loses nothing."""
-    rng = np.random.default_rng(0)
-    return 2 * (rng.permutation(rows) % BUCKETS) + rng.integers(0, 2, rows)
 
 
 def _bias(problem: Problem, points: Floats, coef: Floats, pending: Ints) -> Floats:
@@ -91,7 +88,7 @@ def _bias(problem: Problem, points: Floats, coef: Floats, pending: Ints) -> Floa
             np.zeros((pending.size, higher.basis.owner.size)),
         )
         start[:, places] = coef[pending]
-        stepped = solve(higher, points[pending], Job(STEP, start))
+        stepped = solve_on_all_rows(higher, points[pending], Job(STEP, start))
         done = stepped.status == OK
         bias[pending[done]] = (start - stepped.coef)[done][:, places]
         pending = pending[~done]

@@ -1,12 +1,12 @@
 """The joint normal approximation to coefficients at all targets, and to the shared values."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from locallik_pm.base.arrays import Floats, Ints, Mask
+from locallik_pm.base.arrays import LARGE_PIECE, Floats, Ints, Mask, in_pieces
 from locallik_pm.base.matrices import matrix_power, square_root
 from locallik_pm.estimate import Estimate
 from locallik_pm.inference.covariance import Spread, spread_of
@@ -47,29 +47,38 @@ class Gaussian:
         """A square root of each target's covariance."""
         return square_root(self._with_shared(self.spread.covariance))
 
-    def deviations(self, count: int, rng: np.random.Generator) -> Floats:
-        """Draw θ less its centre, shaped (target, draw, entry).
+    def take(self, targets: slice) -> "Gaussian":
+        """Return the approximation at some of the targets."""
+        spread = Spread._make(array[targets] for array in self.spread)
+        return replace(self, centre=self.centre[targets], spread=spread)
 
-        All targets share one normal multiplier for each bucket of rows, so every draw is a smooth
-        curve.
+    def noise(self, count: int, rng: np.random.Generator) -> Floats:
+        """Draw one normal multiplier for each bucket of rows and each entry, `count` times."""
+        return rng.standard_normal((self.spread.sketch.shape[2] + self.centre.shape[1], count))
+
+    def moved_by(self, noise: Floats) -> Floats:
+        """Return θ less its centre, shaped (target, entry, draw).
+
+        All targets share the noise, so every draw is a smooth curve.
         """
-        spread, local = self.spread, self.chosen.size
+        local, own = self.chosen.size, self.spread.sketch.shape[2] + self.chosen.size
         root = self.root[:, :local, :local]
         size = np.linalg.norm(root, axis=2, keepdims=True)
         size = np.where(size > 0, size, 1.0)
         # The sketch gives the correlation between targets; each covariance is then made exact.
-        sketch = np.concatenate([spread.sketch, 0.03 * root], axis=2) / size
-        whiten = matrix_power(sketch @ sketch.swapaxes(1, 2), -0.5)
-        loadings = root @ whiten @ sketch
-        noise = rng.standard_normal((loadings.shape[2], count))
-        moved = np.empty((len(loadings), count, self.centre.shape[1]))
-        moved[..., :local] = (
-            (loadings.reshape(-1, len(noise)) @ noise).reshape(-1, local, count).swapaxes(1, 2)
-        )
-        if shared := self.problem.shared:
-            moved[..., local:] = (
-                rng.standard_normal((count, shared.values.size)) @ square_root(shared.covariance).T
-            )
+        sketch = np.concatenate([self.spread.sketch, 0.03 * root], axis=2) / size
+        loadings = root @ matrix_power(sketch @ sketch.swapaxes(1, 2), -0.5) @ sketch
+        moved = (loadings.reshape(-1, own) @ noise[:own]).reshape(len(root), local, -1)
+        if not self.problem.shared:
+            return moved
+        return np.concatenate([moved, self.root[:, local:, local:] @ noise[own:]], axis=1)
+
+    def deviations(self, count: int, rng: np.random.Generator) -> Floats:
+        """Draw θ less its centre, shaped (target, draw, entry)."""
+        noise, (targets, entries) = self.noise(count, rng), self.centre.shape
+        moved = np.empty((targets, count, entries))
+        for cut in in_pieces(targets, entries * max(noise.shape), LARGE_PIECE):
+            moved[cut] = self.take(cut).moved_by(noise).swapaxes(1, 2)
         return moved
 
     def draw(

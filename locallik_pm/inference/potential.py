@@ -11,8 +11,9 @@ from locallik_pm.base.status import NOT_CONVERGED, OK
 from locallik_pm.estimate import Estimate
 from locallik_pm.graphs.ops import Tensor
 from locallik_pm.inference.covariance import spread_of
-from locallik_pm.leave_out import fit_rows, log_scores
+from locallik_pm.leave_out import fit_rows
 from locallik_pm.problem import Problem
+from locallik_pm.shared import telling_rows
 from locallik_pm.term import Calibration, Supplied, add_local_term, add_shared_term
 
 
@@ -48,5 +49,5 @@ def add_common_term(
     if not (problem.shared or supplied.random) or (problem.shared and problem.shared.status != OK):
         return dict(problem.fixed)
     fits = fit_rows(problem, leave_out=True)
-    rows = np.flatnonzero(log_scores(problem, fits)[1] == OK)
+    rows = telling_rows(problem, fits)
     return problem.fixed | add_shared_term(name, problem, rows, fits.eta, supplied, calibrate)

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from locallik_pm.base.arrays import Floats
+from locallik_pm.base.messages import common_index
 
 DAY = pd.Timedelta(days=1)
 NUMERIC = {"floating", "integer", "mixed-integer-float", "boolean", "decimal", "empty"}
@@ -39,6 +40,8 @@ class Coding:
         if self.kind == "duration":
             return (_as_native(series, pd.to_timedelta) / DAY).to_numpy(float, copy=True)
         dates = _as_native(series, pd.to_datetime)
+        if dates.isna().all():
+            return np.full(len(dates), np.nan)
         if (dates.dt.tz is None) != (self.zone is None):
             raise ValueError(
                 f"{name} and the model's dates must both have a time zone, or neither; "
@@ -231,19 +234,6 @@ def _from_array(value: Any, argument: str) -> list[Any]:
         )
     columns = np.atleast_1d(array)[None] if array.ndim < 2 else array.T
     return [c if array.dtype.kind in "biuf" else pd.Series(c).infer_objects() for c in columns]
-
-
-def common_index(indexes: Mapping[str, Any]) -> Any:
-    """Return the index that the arguments share, or raise if two differ."""
-    present = {name: index for name, index in indexes.items() if index is not None}
-    first = next(iter(present), "")
-    for name, index in present.items():
-        if len(index) == len(present[first]) and not index.equals(present[first]):
-            raise ValueError(
-                f"{first} and {name} have different indexes, so their rows cannot be paired; "
-                "align them, or pass .to_numpy() to pair them by position"
-            )
-    return present.get(first)
 
 
 def describe(argument: str, name: str | None, position: int, count: int) -> str:

@@ -12,11 +12,13 @@ from locallik_pm.families.family import Family
 from locallik_pm.inputs import parameters
 from locallik_pm.inputs.covariates import Covariates, read_geometry, read_smoothing
 from locallik_pm.inputs.response import read_known, read_response
-from locallik_pm.inputs.table import Table, name_arguments, read_table
+from locallik_pm.inputs.table import NoRowsError, Table, name_arguments, read_table
 from locallik_pm.problem import Observations, Problem
 from locallik_pm.search import FIRST_BORROW, FIRST_PENALTY, Open
 from locallik_pm.smoothing.basis import count_coefficients
 from locallik_pm.smoothing.space import Geometry, Smoothing
+
+NARROWEST_POOLED = 1e-3  # The least span that a stream's census has segments enough to judge.
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,18 +56,26 @@ class Specification:
         return (np.arange(self.size) if self.table.rows is None else self.table.rows)[self.used]
 
     @property
+    def stream(self) -> Any:
+        """The Dask partitions, if the table is only a sample of them."""
+        return self.problem.observations.stream
+
+    @property
     def regressors(self) -> list[str]:
         """The regressors' names."""
         columns = self.table.columns.get("regressors", [])
         return [column.name or f"regressor{j}" for j, column in enumerate(columns)]
 
 
-def specify(table: Table, options: Mapping[str, Any]) -> Specification:
-    """Check the arguments against each other, and arrange the rows."""
+def specify(table: Table, options: Mapping[str, Any], among: int | None = None) -> Specification:
+    """Check the arguments against each other, and arrange the rows.
+
+    If the rows are a sample, `among` is how many they stand for.
+    """
     covariates, size = Covariates(table.columns["x"]), table.columns["x"][0].values.size
-    weight, used = _read_weights(table)
+    weight, used = read_weights(table)
     family = parameters.read_family(options["family"], table.columns["y"])
-    known = _all_known(table, family, used)
+    known = all_known(table, family, used)
     ys, bounds = read_response(table, family, known)
     likelihood = parameters.read_likelihood(family, options["link"], known, bounds)
     degrees = parameters.read_degrees(
@@ -94,6 +104,8 @@ def specify(table: Table, options: Mapping[str, Any]) -> Specification:
         )
 
     geometry, order = read_geometry(covariates, options, weight, used)
+    if among:
+        geometry = replace(geometry, mass=np.full(geometry.size, among / geometry.size))
     arranged = order if isinstance(used, slice) else used[order]
     data = [*ys, *(known[name] for name in likelihood.known), *bounds.values()]
     observations = Observations(
@@ -128,6 +140,7 @@ def _smoothing(
         and not geometry.sphere,
         borrow=options["borrow"] is None and bool(covariates.categorical),
         penalty=options["penalty"] is None and family.penalty is not None,
+        narrowest=NARROWEST_POOLED if geometry.mass.size else 0.0,
     )
 
 
@@ -156,7 +169,9 @@ def with_known(
     def kept(name: str, dropped: Collection[str]) -> bool:
         return choose(name, names, "parameter") not in dropped
 
-    added = read_table(name_arguments(known=values), {}, size=specification.size).columns
+    added = read_table(
+        name_arguments(known=values), {}, size=specification.size, paired={"x": table.index}
+    ).columns
     columns = {
         k: c
         for k, c in table.columns.items()
@@ -175,10 +190,10 @@ def with_known(
     ):
         if isinstance(options[argument], Mapping):
             options[argument] = {k: v for k, v in options[argument].items() if kept(k, dropped)}
-    return specify(Table({**columns, **added}, table.rows), options)
+    return specify(replace(table, columns={**columns, **added}), options)
 
 
-def _read_weights(table: Table) -> tuple[Floats | None, Any]:
+def read_weights(table: Table) -> tuple[Floats | None, Any]:
     """Return the positive weights, unless they are all equal, and the rows that have them."""
     weight = table.values("weights")
     if weight is None:
@@ -188,11 +203,12 @@ def _read_weights(table: Table) -> tuple[Floats | None, Any]:
     )
     used = np.flatnonzero(weight / max(weight.max(), 1e-300) > 0)
     if not used.size:
-        raise ValueError("weights are all zero; give at least one row a positive weight")
+        raise NoRowsError("weights are all zero; give at least one row a positive weight")
     return (weight[used] if np.ptp(weight[used]) else None), used
 
 
-def _all_known(table: Table, family: Family, used: Any) -> dict[str, Floats]:
+def all_known(table: Table, family: Family, used: Any) -> dict[str, Floats]:
+    """Return the parameters that are given, that have defaults, or that y settles."""
     defaults = {p.name: p.default for p in family.parameters if p.default is not None}
     if family.from_data:
         y = table.columns["y"][0].values[used]

@@ -1,17 +1,21 @@
 """All the arguments that have a value for each row, aligned and complete."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from locallik_pm.base.arrays import Floats, Ints
-from locallik_pm.base.messages import refuse_rows
-from locallik_pm.inputs.columns import Column, common_index, describe, read_columns, read_like
+from locallik_pm.base.messages import common_index, refuse_rows
+from locallik_pm.inputs.columns import Column, describe, read_columns, read_like
 
 BOUNDS = ("censored[0]", "censored[1]", "truncated[0]", "truncated[1]")
 UPPER_Y = "y.high"
+
+
+class NoRowsError(ValueError):
+    """There is no row to fit, which is no fault in one partition among others."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,10 +41,13 @@ class Table:
     columns : mapping
     rows : ndarray, optional
         Each row's position in the user's data, if any were dropped.
+    index : pandas.Index, optional
+        That of the arguments, for later ones to be checked against. It is not saved.
     """
 
     columns: Mapping[str, Sequence[Column]]
     rows: Ints | None = None
+    index: Any = field(default=None, repr=False)
 
     def values(self, argument: str) -> Floats | None:
         """Return the values of an argument of one column, if it was given."""
@@ -82,6 +89,7 @@ def read_table(
     like: Mapping[str, Sequence[Column]] | None = None,
     size: int | None = None,
     dropna: bool | None = None,
+    paired: Mapping[str, Any] | None = None,
 ) -> Table:
     """Read, align and check the arguments.
 
@@ -96,6 +104,8 @@ def read_table(
         The number of rows, if the first argument does not decide it.
     dropna : bool, optional
         None where there is no such option to offer.
+    paired : mapping, optional
+        The index of the earlier argument, by its name, whose rows these describe.
     """
     columns, indexes = {}, {}
     for name, value in arguments.items():
@@ -106,7 +116,7 @@ def read_table(
     first = "the fit" if size is not None else next(iter(columns))
     size = max(c.values.size for c in columns[first]) if size is None else size
     if not size:
-        raise ValueError(f"{first} has no rows; give at least one")
+        raise NoRowsError(f"{first} has no rows; give at least one")
     for name, group in columns.items():
         if len(group) > 1 and name not in ("x", "at", "y", "regressors"):
             raise ValueError(f"{name} must be a single column, but it has {len(group)}")
@@ -120,11 +130,14 @@ def read_table(
                     f"{name} has {column.values.size} rows, but {first} has {size}; "
                     "they must be of equal length"
                 )
-    common_index(indexes)
+    index = common_index({**(paired or {}), **indexes})
     for name, group in columns.items():
         single = name.startswith("known[") or name in BOUNDS
         columns[name] = [_settled(column, size, single) for column in group]
-    return _complete(columns, size, dropna)
+    table = _complete(columns, size, dropna)
+    if index is None or len(index) != size:
+        return table
+    return replace(table, index=index if table.rows is None else index[table.rows])
 
 
 def _settled(column: Column, size: int, single: bool) -> Column:
@@ -166,7 +179,7 @@ def _complete(columns: dict[str, list[Column]], size: int, dropna: bool | None) 
     if keep.all():
         return Table(columns)
     if not keep.any():
-        raise ValueError("Every row has a missing value, so dropna=True leaves no rows")
+        raise NoRowsError("Every row has a missing value, so dropna=True leaves no rows")
     return Table(
         {name: [keep_rows(c, keep) for c in group] for name, group in columns.items()},
         np.flatnonzero(keep),

@@ -17,16 +17,17 @@ from locallik_pm.inputs.table import name_arguments, read_table
 GRID = 200
 
 
-def read_targets(specification: Specification, at: Any) -> Sequence[Column]:
-    """Return the targets as columns like those of x."""
+def read_targets(specification: Specification, at: Any) -> tuple[Sequence[Column], Any]:
+    """Return the targets as columns like those of x, and their pandas index if they have one."""
     covariates, geometry = specification.covariates, specification.problem.geometry
     if at is None:
         if len(covariates.columns) > 1 or covariates.categorical:
-            return covariates.columns
+            return covariates.columns, specification.table.index
         values = covariates.columns[0].values[specification.used]
         low, high = (values.min(), values.max()) if geometry.period.any() else geometry.limits[:, 0]
-        return [replace(covariates.columns[0], values=np.linspace(low, high, GRID))]
-    columns = read_table({"at": at}, {}, {"at": covariates.columns}).columns["at"]
+        return [replace(covariates.columns[0], values=np.linspace(low, high, GRID))], None
+    table = read_table({"at": at}, {}, {"at": covariates.columns})
+    columns = table.columns["at"]
     if geometry.sphere:
         check_latitude(columns[covariates.continuous[1]].values, "at")
     for codes, j in zip(geometry.codes, covariates.categorical, strict=True):
@@ -35,7 +36,7 @@ def read_targets(specification: Specification, at: Any) -> Sequence[Column]:
             refuse_rows(
                 unseen, "at", "level{s} that only rows of weight 0 have", "; use a level with data"
             )
-    return columns
+    return columns, table.index
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,12 +60,13 @@ class Conditions:
 def read_conditions(
     specification: Specification,
     count: int,
+    index: Any,
     before: Conditions,
     regressors: Any,
     offset: Any,
     known: Any,
 ) -> Conditions:
-    """Return the conditions with any new values in place."""
+    """Return the conditions at targets with this `index`, with any new values in place."""
     arguments = name_arguments(regressors=regressors, offset=offset, known=known)
     if not arguments:
         return before
@@ -75,7 +77,9 @@ def read_conditions(
         )
     if offset is not None and likelihood.blocks[0].vector:
         raise ValueError(f"offset cannot be added to {likelihood.blocks[0].name}, a vector")
-    table = read_table(arguments, {}, {"regressors": columns.get("regressors", [])}, count)
+    table = read_table(
+        arguments, {}, {"regressors": columns.get("regressors", [])}, count, paired={"at": index}
+    )
     given = read_known(table, likelihood.family)
     if fitted := [name for name in given if name not in likelihood.known]:
         raise ValueError(

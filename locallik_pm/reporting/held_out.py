@@ -24,13 +24,14 @@ def held_out_scores(view: View, y: Any, censored: Any, truncated: Any) -> Floats
         and not values.ndim
     }
     arguments = name_arguments(y, **passed) | standing
-    table = read_table(arguments, {}, {"y": own.columns["y"]}, len(view.estimate.points))
+    count, paired = len(view.estimate.points), {"at": view.labels.index}
+    table = read_table(arguments, {}, {"y": own.columns["y"]}, count, paired=paired)
     state = [array[:, 0] if array.ndim else array for array in view.centre()]
     if len(arguments) == 1:  # A y outside the support has no density, which is an answer.
         ys = [wrap_angles(column.values, likelihood.family) for column in table.columns["y"]]
         return view.distribution.logpdf(state, ys)
     ys, bounds = read_response(table, likelihood.family, view.known)
     bounded = likelihood_for(likelihood.family, likelihood.links, likelihood.known, tuple(bounds))
-    count = len(likelihood.eta)
-    scores = bounded.log_likelihood(*state[:count], *ys, *state[count:], *bounds.values())[0]
+    eta, known = state[: len(likelihood.eta)], state[len(likelihood.eta) :]
+    scores = bounded.log_likelihood(*eta, *ys, *known, *bounds.values())[0]
     return np.where(np.isnan(state[0]), np.nan, scores)

@@ -31,17 +31,18 @@ class Labels:
     specification: Specification
     columns: Sequence[Column]
     dim: str = "target"
+    index: Any = None  # That of the pandas object that held the columns.
 
     @cached_property
     def coords(self) -> xr.Coordinates:
         """Positions along the dimension, and x beside them."""
         taken = RESERVED | set(self.specification.problem.likelihood.family.by_name)
-        index = PandasIndex(pd.RangeIndex(self.columns[0].values.size, name=self.dim), self.dim)
-        coords = index.create_variables()
+        positions = PandasIndex(pd.RangeIndex(self.columns[0].values.size, name=self.dim), self.dim)
+        coords = positions.create_variables()
         for name, column in zip(self.specification.covariates.names, self.columns, strict=True):
             decoded = column.coding.decode(column.values.copy())
             coords[f"{name}_" if name in taken else name] = xr.Variable((self.dim,), decoded)
-        return xr.Coordinates(coords, {self.dim: index})
+        return xr.Coordinates(coords, {self.dim: positions})
 
     @cached_property
     def axes(self) -> dict[str, Any]:
@@ -80,7 +81,7 @@ class Labels:
         ticks = {dim: np.asarray(labels) for dim, labels in axes.items()}
         return self.coords.assign(ticks) if ticks else self.coords
 
-    def band(self, ends: Sequence[Floats], prob: float, **axes: Any) -> xr.Dataset:
+    def band(self, ends: Floats, prob: float, **axes: Any) -> xr.Dataset:
         """Label a band's lower end, estimate and upper end."""
         named = zip(("lower", "estimate", "upper"), ends, strict=True)
         return self.dataset({name: (end, axes) for name, end in named}).assign_attrs(prob=prob)

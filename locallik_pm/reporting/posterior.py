@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 
 from locallik_pm.base.arrays import check_size
-from locallik_pm.base.messages import choose, whole_number
+from locallik_pm.base.messages import whole_number
 from locallik_pm.base.status import NAMES, OK, describe_failures, warn_of_failures
 from locallik_pm.inference.gaussian import Gaussian
 from locallik_pm.reporting.labels import Labels
@@ -21,7 +21,6 @@ def sample(
     """Do the work of `Fit.sample`."""
     estimate, labels, distribution = view.estimate, view.labels, view.distribution
     draws, chains = whole_number(draws, "draws", 1), whole_number(chains, "chains", 1)
-    method = choose(method, ["laplace", "nuts"], "method")
     if keywords and method == "laplace":
         raise TypeError(f'{", ".join(keywords)} would go to pm.sample, so it needs method="nuts"')
     count, everything = len(estimate.points), np.arange(estimate.coef.shape[1])
@@ -76,7 +75,8 @@ def sample(
         "method": method,
         "failed_targets": int((status != OK).sum()),
     }
-    groups["observed_data"] = _observed(view)
+    if not labels.specification.stream:
+        groups["observed_data"] = _observed(view)
     known = {
         name: labels.array(np.broadcast_to(values, count)) for name, values in view.known.items()
     }

@@ -43,7 +43,7 @@ def describe_model(specification: Specification, problem: Problem) -> dict[str, 
     notes += ["adaptive"] * bool(smoothing.stretch)
     kernel = smoothing.kernel if isinstance(smoothing.kernel, str) else "custom"
     facts = {
-        "data": f"{y} given {', '.join(covariates.names)}, {problem.geometry.size:,} rows",
+        "data": f"{y} given {', '.join(covariates.names)}, {problem.observations.size:,} rows",
         "family": f"{likelihood.family.name}: {', '.join(parts)}",
         "smoothing": f"{kernel} kernel, {size}" + (f" ({', '.join(notes)})" if notes else ""),
     }

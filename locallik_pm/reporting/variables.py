@@ -11,6 +11,7 @@ from pytensor.graph.traversal import ancestors
 from locallik_pm import term
 from locallik_pm.base.messages import choose
 from locallik_pm.base.status import warn_of_failures
+from locallik_pm.engine.run import window_size
 from locallik_pm.estimate import estimate
 from locallik_pm.graphs.ops import Tensor
 from locallik_pm.inference.potential import add_common_term, add_fitted_term
@@ -76,6 +77,23 @@ def _read_coef(problem: Problem, coef: Any, count: int) -> dict[int, Tensor]:
     return tensors
 
 
+def refuse_unused_prior(problem: Problem, coef: Any, prior: Any) -> None:
+    """Raise if the prior is meant for coefficients that the user supplies, with their own."""
+    blocks, family = problem.likelihood.blocks, problem.likelihood.family
+    local = [block.name for block in blocks if problem.degrees[block.predictors[0]] >= 0]
+    own, meant = (
+        {choose(name, family.by_name, "parameter") for name in given}
+        if isinstance(given, Mapping)
+        else set(every)
+        for given, every in ((coef, local), (prior, [block.name for block in blocks]))
+    )
+    if coef is not None and (meant & own if isinstance(prior, Mapping) else meant <= own):
+        raise ValueError(
+            f"prior cannot apply to {', '.join(sorted(meant & own))}, as coef holds your own "
+            "coefficients; give those their prior where you create them"
+        )
+
+
 def add_to_model(
     name: str, problem: Problem, labels: Labels, coef: Any, supplied: term.Supplied, calibrate: bool
 ) -> dict[str, Tensor]:
@@ -85,6 +103,11 @@ def add_to_model(
         raise ValueError(f"name {name!r} is already in the model; give each term a name of its own")
     supplied = term.Supplied(
         _read_coef(problem, coef, len(points)), supplied.known, supplied.random
+    )
+    term.check_term(
+        problem,
+        len(points),
+        window_size(problem, problem.geometry.targets(points, problem.smoothing)),
     )
     if set(problem.basis.owner) <= set(supplied.coef):
         local = term.add_local_term(name, problem, points, None, supplied)

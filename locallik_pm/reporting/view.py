@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from locallik_pm.base.arrays import Floats, Ints, Mask, check_size
+from locallik_pm.base.arrays import LARGE_PIECE, Floats, Ints, Mask, check_size, in_pieces
 from locallik_pm.base.messages import choose, refuse_rows, whole_number
 from locallik_pm.base.status import OK, warn
 from locallik_pm.estimate import Estimate
@@ -39,6 +39,12 @@ class Quantity(NamedTuple):
     function: Callable[[Floats], Floats]
     chosen: Ints
     axes: dict[str, Any]
+    stepped: bool = False  # Flat between jumps, as a quantile of counts is.
+
+    @property
+    def width(self) -> int:
+        """The number of values at a target."""
+        return math.prod(map(len, self.axes.values()))
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +68,21 @@ class View:
         return {name: np.array(np.nan) if c.ndim else c for name, c in own} | dict(
             self.conditions.known
         )
+
+    def pieces(self, width: int) -> list[tuple[slice, "View"]]:
+        """Split the targets, so that `width` working numbers for each stay within memory."""
+        cuts = in_pieces(len(self.estimate.points), width, LARGE_PIECE)
+        if len(cuts) == 1:
+            return [(cuts[0], self)]
+        return [
+            (
+                cut,
+                replace(
+                    self, estimate=self.estimate.take(cut), conditions=self.conditions.take(cut)
+                ),
+            )
+            for cut in cuts
+        ]
 
     def missing(self) -> str | None:
         """Return the argument that a prediction of y still needs, if any."""
@@ -176,7 +197,8 @@ class View:
         refuse_rows(
             ~((levels >= 0) & (levels <= 1)), "q", "value{s} outside [0, 1]", "; give probabilities"
         )
-        return self._of_state(lambda state: self.distribution.ppf(state, levels), {"q": levels})
+        quantity = self._of_state(lambda state: self.distribution.ppf(state, levels), {"q": levels})
+        return quantity._replace(stepped=self.distribution.family.support.discrete)
 
     def effects(self, regressor: str | None = None) -> Quantity:
         """Return the first parameter's intercept and regressors' coefficients, or one of them."""

@@ -4,7 +4,7 @@ import math
 
 from locallik_pm.base.arrays import Floats
 from locallik_pm.base.elementary import exp
-from locallik_pm.base.jit import inner
+from locallik_pm.base.jit import entry, inner
 
 NAMES = ("tricube", "epanechnikov", "bisquare", "triangular", "uniform", "gaussian")
 TRICUBE, EPANECHNIKOV, BISQUARE, TRIANGULAR, UNIFORM, GAUSSIAN, CUSTOM = range(7)
@@ -12,7 +12,7 @@ TRICUBE, EPANECHNIKOV, BISQUARE, TRIANGULAR, UNIFORM, GAUSSIAN, CUSTOM = range(7
 EDGE = 1e-10  # A row this near the edge is on it, so that rounding in x does not decide.
 
 
-@inner
+@entry
 def extent_of(kernel: int) -> float:
     """Return the greatest u that has weight."""
     if kernel == CUSTOM:

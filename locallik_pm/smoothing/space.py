@@ -12,6 +12,7 @@ from locallik_pm.smoothing import kernels
 from locallik_pm.smoothing.tree import bounding_boxes, spatial_order
 
 EARTH_RADIUS = 6371.0088  # The mean radius, in km.
+ISOLATION = 0.5  # In interquartile ranges.
 
 
 class Space(NamedTuple):
@@ -137,6 +138,13 @@ class Geometry:
         taken = columns.take(order, axis=1), codes.take(order, axis=1)
         return Geometry(*taken, period, ordered, sphere, weight, mass), order
 
+    @staticmethod
+    def on_line(x: Floats, weight: Floats, square: Floats | None = None) -> "Geometry":
+        """Return the geometry of one ordinary column that is already sorted."""
+        none, codes = np.empty(0), np.empty((0, x.size))
+        square = none if square is None else square
+        return Geometry(x[None], codes, np.zeros(1), none > 0, False, weight, none, square)
+
     @property
     def size(self) -> int:
         """The number of rows."""
@@ -167,6 +175,17 @@ class Geometry:
         deviation = np.sqrt(np.average((self.columns - mean) ** 2, axis=1, weights=mass))
         deviation = np.where(self.limits[1] > self.limits[0], deviation, 1.0)
         return np.where(self.period > 0, self.period / np.sqrt(12), deviation)
+
+    @cached_property
+    def isolated(self) -> Mask:
+        """Which rows lie far from all others but one, so that only extrapolation reaches them."""
+        counted = self.mass > 0 if self.mass.size else slice(None)
+        points, isolated = self._points[:, counted], np.zeros(self.size, bool)
+        low, high = np.quantile(points[:, :: points.shape[1] // 4096 + 1], [0.25, 0.75], axis=1)
+        if points.shape[1] >= 20 and (high > low).any() and not self.period.any():
+            gaps = _second_nearest(points[high > low] / (high - low)[high > low, None])
+            isolated[counted] = gaps > max(ISOLATION, 5 * np.median(gaps[:: gaps.size // 4096 + 1]))
+        return isolated
 
     @cached_property
     def _points(self) -> Floats:
@@ -238,6 +257,8 @@ class Geometry:
 
     def outside(self, points: Floats) -> Mask:
         """Tell which points lie beyond the convex hull of the ordinary columns."""
+        if self.sphere:
+            return _outside_on_sphere(self._points.T, embed(points[:, :2].T, True).T)
         ordinary = np.flatnonzero((self.period == 0) & (self.limits[1] > self.limits[0]))
         beyond = (points[:, : len(self.columns)] < self.limits[0]) | (
             points[:, : len(self.columns)] > self.limits[1]
@@ -251,6 +272,16 @@ class Geometry:
         return outside
 
 
+def _second_nearest(points: Floats) -> Floats:
+    if len(points) == 1 and (np.diff(x := points[0]) >= 0).all():
+        padded = np.r_[-np.inf, -np.inf, x, np.inf, np.inf]
+        nearest = np.maximum(x - padded[1:-3], padded[3:-1] - x)
+        return np.minimum(nearest, np.minimum(x - padded[:-4], padded[4:] - x))
+    from scipy.spatial import KDTree
+
+    return KDTree(points.T).query(points.T, [3])[0][:, 0]
+
+
 def _outside_hull(rows: Floats, points: Floats) -> Mask:
     from scipy.spatial import ConvexHull, QhullError
 
@@ -261,6 +292,20 @@ def _outside_hull(rows: Floats, points: Floats) -> Mask:
         return outside
     for face in faces:
         outside |= points @ face[:-1] + face[-1] > 1e-9
+    return outside
+
+
+def _outside_on_sphere(rows: Floats, points: Floats) -> Mask:
+    """Take the hull in the gnomonic projection, where great circles are straight."""
+    centre = rows.mean(axis=0)
+    if not (rows @ centre > 0).all():  # The rows go most of the way round.
+        return np.zeros(len(points), bool)
+    plane, ahead = np.linalg.svd(centre[None])[2][1:].T, points @ centre > 0
+    flat, seen = (v @ plane / (v @ centre)[:, None] for v in (rows, points[ahead]))
+    low, width = flat.min(axis=0), np.maximum(np.ptp(flat, axis=0), 1e-12 / EARTH_RADIUS)
+    flat, seen = (flat - low) / width, (seen - low) / width
+    outside = ~ahead
+    outside[ahead] = (abs(seen - 0.5) > 0.5 + 1e-9).any(axis=1) | _outside_hull(flat, seen)
     return outside
 
 

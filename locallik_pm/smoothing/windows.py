@@ -44,9 +44,8 @@ def make_window(space: Space, room: int) -> Window:
     """Allocate a window."""
     columns = space.metric.size
     lines = aligned(4 + columns, room)
-    return Window(
-        np.empty(room, np.int64), lines[4:], *lines[:4], np.empty(neighbors.BINS), np.empty(columns)
-    )
+    index, bins = np.empty(room, np.int64), np.empty(neighbors.BINS)
+    return Window(index, lines[4:], lines[0], lines[1], lines[2], lines[3], bins, np.empty(columns))
 
 
 @inner
@@ -146,13 +145,20 @@ def select_rows(
     if case.size:
         for i in range(size):
             share[i] *= case[index[i]]
-    for i in range(size):
-        weight[i], square[i] = share[i], share[i] * share[i]
-    if space.square.size:  # Rows that stand for many lie on a line, and have no leverage.
+    copy(share, weight, size)
+    if space.square.size:
         for i in range(size):
-            square[i], share[i] = space.square[index[i]], 0.0
+            square[i] = space.square[index[i]]
+        set_singles(weight, square, share, size)
     gather(space.x, index, size, window.z)
     return size, radius
+
+
+@inner
+def set_singles(weight: Floats, square: Floats, single: Floats, size: int) -> None:
+    """Among rows that may each stand for many, find those that stand for themselves."""
+    for i in range(size):
+        single[i] = weight[i] if square[i] == weight[i] * weight[i] else 0.0
 
 
 @inner
@@ -185,8 +191,13 @@ def _flatten_sphere(target: Floats, z: Floats, size: int) -> None:
 
 
 @inner
-def weigh(space: Space, target: Floats, radius: float, size: int, window: Window) -> float:
-    """Turn the window's x into z, and apply the kernel. Return the factor on the weights."""
+def weigh(
+    space: Space, target: Floats, radius: float, size: int, pooled: bool, window: Window
+) -> float:
+    """Turn the window's x into z, and apply the kernel. Return the factor on the weights.
+
+    Only a window of `pooled` rows comes with its squares filled in.
+    """
     kernel = window.spare
     kernel[:size] = 0.0
     if space.sphere:
@@ -207,7 +218,7 @@ def weigh(space: Space, target: Floats, radius: float, size: int, window: Window
     share = 1.0 / total
     for i in range(size):  # Before it is squared, lest the square underflow.
         kernel[i] *= share
-        square[i] *= kernel[i] * kernel[i]
+        square[i] = square[i] * kernel[i] * kernel[i] if pooled else (weight[i] * kernel[i]) ** 2
     rows = 1.0 / total_of(square, size)
     for i in range(size):
         weight[i] *= kernel[i] * rows
@@ -221,7 +232,7 @@ def _fill(whole: Space, target: Floats, custom: Floats, room: Window) -> int:
     space, window = refer(whole), refer(room)
     size, radius = select_rows(space, target, np.int64(-1), custom, 0.0, window)
     if size <= window.rows.size:
-        weigh(space, target, radius, size, window)
+        weigh(space, target, radius, size, space.square.size > 0, window)
     return size
 
 

@@ -63,3 +63,11 @@ def test_incomplete_integrals_equal_scipy():
         stats.beta(a, 3.5).logcdf(x),
         rtol=1e-7,
     )
+
+
+@pytest.mark.parametrize("a", [2e8, 1e12])
+def test_a_huge_gamma_shape_follows_its_edgeworth_series(a):
+    z = np.r_[np.linspace(-3, 3, 13), 1e-3, 0.02]
+    expected = stats.norm.cdf(z) - stats.norm.pdf(z) * (z**2 - 1) / (3 * np.sqrt(a))
+    below, above = (compiled(ops.log_incomplete_gamma, a, a + z * a**0.5, up) for up in (0.0, 1.0))
+    np.testing.assert_allclose(np.exp([below, above]), [expected, 1 - expected], atol=1e-7)

@@ -5,7 +5,6 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
-import distributed
 import numpy as np
 import pytest
 
@@ -61,14 +60,6 @@ def test_ctrl_c_stops_the_work_and_leaves_the_model_sound(model, rng):
         model.fit(rng.random((5000, 2)))
     assert sum(started) < 5000
     np.testing.assert_array_equal(coefficients(model), expected)
-
-
-@pytest.fixture(scope="module")
-def client():
-    with distributed.Client(
-        n_workers=2, threads_per_worker=1, dashboard_address=None, set_as_default=False
-    ) as client:
-        yield client
 
 
 def test_dask_workers_give_the_local_results(client, model, counts):

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import locallik_pm as ll
 from locallik_pm.engine import driver, run
-from tests.oracles import CASES, local_glm
+from tests.oracles import CASES, local_glm, tricube
 
 SIZE = 30_000
 DESIGNS = {
@@ -140,3 +140,32 @@ def test_limits_refuse_before_allocating(rng):
     ):
         with pytest.raises(ValueError, match="over the limit of 500,000,000 numbers"):
             call()
+
+
+def test_interpolation_reaches_a_dense_centre_between_far_tails(rng):
+    x = np.r_[rng.random(SIZE), -1e9, 1e9]
+    model = ll.LocalLikelihood(x, rng.poisson(3, x.size), "poisson", span=0.2, degree=0)
+    many, few = model.fit(x), model.fit(x[:300])
+    assert many.interpolated.mean() > 0.99
+    assert (abs(many.eta["mu"][:300] - few.eta["mu"]) < 0.05 * few.standard_errors()["mu"]).all()
+
+
+def test_a_row_left_out_of_a_compressed_window_is_a_row_deleted(rng):
+    x = rng.random(SIZE)
+    y, wild = rng.normal(np.sin(3 * x)), np.arange(0, SIZE, 1000)
+    y[wild] += 25
+    scores = ll.LocalLikelihood(x, y, bandwidth=0.2).loo().elpd_i.values
+    for row in wild[:4]:
+        without = ll.LocalLikelihood(np.delete(x, row), np.delete(y, row), bandwidth=0.2)
+        assert scores[row] == pytest.approx(without.fit(x[[row]]).logpdf(y[row]).item(), rel=1e-7)
+
+
+def test_pooled_draws_have_the_correlation_of_the_equivalent_kernels(rng):
+    x, at = rng.random(200_000), np.linspace(0.3, 0.7, 9)
+    fit = ll.LocalLikelihood(x, rng.poisson(0.01, x.size), "poisson", degree=0, bandwidth=0.2).fit(
+        at
+    )
+    drawn = fit.sample(4000, random_seed=1).posterior["mu"].values.reshape(-1, 9)
+    kernels = tricube((x - at[:, None]) / 0.2)
+    kernels /= np.linalg.norm(kernels, axis=1, keepdims=True)
+    np.testing.assert_allclose(np.corrcoef(drawn.T), kernels @ kernels.T, atol=0.12)

@@ -87,3 +87,10 @@ def test_the_chosen_penalty_is_heavier_for_normal_data(rng):
         for v in (y, rng.normal(size=200))
     ]
     assert penalties[1] > 10 * penalties[0]
+
+
+def test_draws_follow_the_fitted_distribution(rng):
+    y = rng.normal(rng.choice([-3, 2], 4000), 0.6)
+    fit = ll.LocalLikelihood(rng.random(4000), y, "log_spline", span=1, penalty=0.01).fit([0.5])
+    drawn = fit.sample(4000, random_seed=1).posterior_predictive["y"].values.ravel()
+    assert stats.kstest(drawn, lambda at: fit.cdf(at).values[0]).pvalue > 0.01

@@ -1,9 +1,13 @@
 import numpy as np
+import pymc as pm
 import pytest
+import xarray as xr
 from scipy import stats
 
 import locallik_pm as ll
 from examples.simulations.band_coverage import simulate
+from locallik_pm.inference import bands
+from locallik_pm.reporting import view
 from tests.oracles import local_glm, tricube
 
 
@@ -102,3 +106,32 @@ def test_a_band_on_mcycle_never_leaves_the_range_of_the_data_far_behind(mcycle):
     """A joint Newton step in the location and the scale can be all but singular."""
     band = ll.LocalLikelihood(mcycle["times"], mcycle["accel"], span=0.235).fit().band("mu")
     assert (band.upper - band.lower).max() < 70
+
+
+@pytest.mark.parametrize(("x", "y", "degree"), [([0], [3], 0), ([0, 1, 2], [3, 5, 4], 2)])
+def test_a_fit_through_every_row_has_the_familys_own_variance(x, y, degree):
+    fit = ll.LocalLikelihood(x, y, "poisson", degree=degree, bandwidth=9).fit(x)
+    np.testing.assert_allclose(fit.standard_errors()["mu"], np.power(y, -0.5), rtol=1e-6)
+
+
+def test_without_events_a_band_under_a_prior_holds_the_exact_upper_quantile():
+    logit = np.linspace(-15, 5, 4001)
+    mass = np.cumsum(stats.norm(0, 2.5).pdf(logit) * (1 + np.exp(logit)) ** -20)
+    upper = 1 / (1 + np.exp(-np.interp(0.975, mass / mass[-1], logit)))
+    options = {"degree": 0, "bandwidth": np.inf, "prior": pm.Normal.dist(0, 2.5)}
+    band = ll.LocalLikelihood(range(20), [0] * 20, "bernoulli", **options).fit([9]).band("p")
+    assert upper < band.upper.item() < 2 * upper
+
+
+@pytest.mark.parametrize("simultaneous", [False, True])
+def test_working_in_pieces_changes_nothing(noisy, monkeypatch, simultaneous):
+    fit = ll.LocalLikelihood(*noisy, span=0.4).fit(noisy[0][:30], offset=noisy[1][:30])
+
+    def results():
+        return fit.band("cdf", simultaneous=simultaneous, y=[0, 1]), fit.hdr(), fit.modes()
+
+    whole = results()
+    for module in (view, bands):
+        monkeypatch.setattr(module, "LARGE_PIECE", 30)
+    for found, expected in zip(results(), whole, strict=True):
+        xr.testing.assert_allclose(found, expected, atol=1e-4)

@@ -190,3 +190,28 @@ def test_a_column_may_share_a_name_with_a_result(rng):
     fit = ll.LocalLikelihood(frame, rng.normal(size=80), degree=0, span=0.8).fit()
     np.testing.assert_array_equal(fit.pdf([0.0, 1.0])["y_"], frame["y"])
     np.testing.assert_array_equal(fit.sample(5).posterior["mu_"], frame["mu"])
+
+
+def test_later_arguments_are_not_paired_by_position():
+    x, y, at = pd.Series(X), pd.Series(Y), pd.Series([3, 11], ["a", "b"])
+    model = ll.LocalLikelihood(x, y, bandwidth=9, regressors=x % 3)
+    fit, backwards = model.fit(at, regressors=at), at[::-1]
+    for name, call in {
+        "at and offset": lambda: model.fit(at, offset=backwards),
+        "at and regressors": lambda: fit.mean(regressors=backwards),
+        "at and y": lambda: fit.log_likelihood(backwards),
+        r"x and known\[sigma\]": lambda: model.to_pymc([3], known={"sigma": (x + 1)[::-1]}),
+    }.items():
+        with pytest.raises(ValueError, match=f"{name} have different indexes"):
+            call()
+
+
+@pytest.mark.parametrize("tiny", [1e-160, 1e-290])
+@pytest.mark.parametrize("size", [200, 40_000])
+def test_a_window_of_tiny_weights_fits_as_one_of_ordinary_weights(rng, tiny, size):
+    x, y, at = rng.random(size), rng.poisson(3, size), np.linspace(0.6, 1, 40)
+    weighted, plain = (
+        ll.LocalLikelihood(x, y, "poisson", bandwidth=0.3, degree=1, weights=w).fit(at).band("mu")
+        for w in (np.where(x < 0.2, 1, tiny), None)
+    )
+    xr.testing.assert_allclose(weighted, plain, rtol=1e-3)

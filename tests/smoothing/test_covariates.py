@@ -263,3 +263,12 @@ def test_awkward_designs_do_not_break_the_span_search(rng):
     assert (ll.LocalLikelihood(x, y, degree=0, regressors=dummy).fit().status == "ok").all()
     with pytest.warns(ll.FitWarning, match="300 rank_deficient"):
         ll.LocalLikelihood(x, y, degree=0, regressors=np.c_[w, 2 * w]).fit()
+
+
+@pytest.mark.parametrize("wrapped", [False, True])
+def test_extrapolation_is_judged_across_the_date_line(rng, wrapped):
+    x = np.c_[rng.uniform(170, 190, 300), rng.uniform(40, 60, 300)]
+    x[:, 0] -= 360 * (wrapped & (x[:, 0] > 180))
+    model = ll.LocalLikelihood(x, x[:, 1], distance="great_circle", span=1, degree=0)
+    fit = model.fit([[180, 50], [-175, 50], [185, 50], [0, 50], [180, 70], [0, -50]])
+    assert fit.extrapolated.values.tolist() == [False] * 3 + [True] * 3
