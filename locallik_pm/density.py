@@ -15,6 +15,7 @@ from locallik_pm.base.arrays import Floats
 from locallik_pm.base.messages import probability, refuse_rows
 from locallik_pm.base.status import NAMES, warn_of_failures
 from locallik_pm.estimate import Estimate, estimate
+from locallik_pm.families.discrete import poisson
 from locallik_pm.inference import bands
 from locallik_pm.inference.gaussian import Gaussian
 from locallik_pm.inputs.columns import split_columns
@@ -28,10 +29,12 @@ from locallik_pm.smoothing.mesh import stretched
 from locallik_pm.smoothing.space import Geometry
 
 # The fewest and most cells along each axis, by the number of columns.
-CELLS, SEARCH_CELLS = {1: (4000, 400_000), 2: (180, 600)}, {1: (300, 300), 2: (36, 36)}
+CELLS, SEARCH_CELLS = {1: (4000, 400_000), 2: (180, 600)}, {1: (400, 8000), 2: (36, 120)}
 CELLS_IN_A_LENGTH, FEWEST_IN_A_LENGTH, LOCAL_SHARE = 8, 3, 0.1
 MARGIN, WIDE_KERNEL = 10.0, 5.0  # In ranges of the points; in bandwidths.
 NO_EXPOSURE = -60.0
+# A search for a start would see only points, which have no exposure.
+COUNTS = replace(poisson, init={"mu": 0.1}, recipe=None)
 NARROWEST = 0.04  # Below this span, leave-one-out rewards spikes on rounded or tied points.
 
 
@@ -70,7 +73,7 @@ class LocalDensity:
         model = LocalLikelihood(
             x,
             np.ones(rows),
-            "poisson",
+            COUNTS,
             degree=degree,
             span=span,
             neighbors=neighbors,
@@ -178,7 +181,11 @@ class LocalDensity:
         problem, unknown = self._specification.problem, self._specification.open
         columns = len(problem.geometry.columns)
         if unknown.span:
-            coarse = self._on_grid(problem, SEARCH_CELLS[columns], 0.1)
+            # More points resolve finer detail, which the cells must follow.
+            cells = int(
+                np.clip((problem.geometry.size / 4) ** (1 / columns), *SEARCH_CELLS[columns])
+            )
+            coarse = self._on_grid(problem, (cells, cells), 0.1)
             chosen = choose_smoothing(coarse, unknown._replace(scale=False, narrowest=NARROWEST))
             span = min(chosen.smoothing.span or 1.0, np.inf if self._has_global_fit else 1.0)
             problem = replace(problem, smoothing=replace(chosen.smoothing, span=span))

@@ -136,6 +136,8 @@ def _spread(problem: Problem, inverse: Floats, rows: slice) -> Floats:
 def _own_weight(problem: Problem) -> Floats:
     kernel, geometry = problem.smoothing.kernel, problem.geometry
     peak = call_kernel(kernel, np.zeros((1, len(geometry.columns))))[0] if callable(kernel) else 1.0
+    if geometry.mass.size:  # A row that is no observation, such as a density's cell, stays in.
+        return peak * geometry.mass
     return peak * geometry.weight if geometry.weight.size else np.array(peak)
 
 

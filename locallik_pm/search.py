@@ -102,7 +102,11 @@ class _Search:
         scores, status = log_scores(settled, fits)
         judged = (status == OK) & ~problem.geometry.isolated
         weight = np.broadcast_to(problem.observations.relative_weight, judged.shape)[judged]
-        return Score(weight.size, float(_tamed(scores[judged]) @ weight))
+        scores, mass = scores[judged], problem.geometry.mass
+        # A density's points and cells have scores of different kinds.
+        for kind in (mass[judged] == 0, mass[judged] > 0) if mass.size else [slice(None)]:
+            scores[kind] = _tamed(scores[kind])
+        return Score(weight.size, float(scores @ weight))
 
     def steps(self, unknown: Open) -> Iterator[None]:
         smoothing = self.best.smoothing

@@ -96,3 +96,9 @@ def test_degree_0_is_the_kernel_density_beyond_the_points_and_at_a_far_one(rng, 
 def test_a_density_that_cannot_be_is_refused(options, message):
     with pytest.raises(ValueError, match=message):
         ll.LocalDensity([0, 1, 2, 4], **options)
+
+
+def test_many_points_give_the_true_density(rng):
+    at = np.linspace(-2, 2, 9)
+    fit = ll.LocalDensity(rng.gumbel(size=200_000)).fit(at)
+    np.testing.assert_allclose(fit.density, stats.gumbel_r.pdf(at), atol=0.006)

@@ -100,21 +100,22 @@ def gather_blocks(
     model: Model,
     blocks: Blocks,
     centre: float,
-    first: int,
-    end: int,
+    rows: tuple[int, int],
     skip: int,
+    size: int,
     work: Work,
 ) -> int:
-    """Fill the window with rows `first` to `end`, whole blocks as their nodes, and x - centre.
+    """Add a range of rows to a window of this `size`, whole blocks as their nodes, at x - centre.
 
-    Row `skip` is left out. Returns the number of entries, beyond the room if they did not fit.
+    Row `skip` is left out. Returns the new size, which is beyond the room if they did not fit.
     """
+    first, end = rows
     x, window, kinds = space.x[0], work.window, blocks.anchors.shape[1]
     # The kernel has a corner at the target, so no block may straddle it.
     middle = min(max(rank_on_line(x, centre, 0.0, False), first), end)
     widest = WIDEST * window.radius[0]
     z, weight, square, single = window.z[0], window.weight, window.square, window.single
-    size, block, nodes = 0, 1, blocks.nodes
+    block, nodes = int(first < end), blocks.nodes
     while block:
         a, b = blocks.ranges[block, 0], blocks.ranges[block, 1]
         width = x[b - 1] - x[a]

@@ -21,10 +21,10 @@ from locallik_pm.engine.sums import evaluate
 from locallik_pm.smoothing.basis import fill_design, recentre
 from locallik_pm.smoothing.neighbors import wrapped
 from locallik_pm.smoothing.space import Space
-from locallik_pm.smoothing.windows import gather, range_on_line, select_rows, weigh
+from locallik_pm.smoothing.windows import gather, radius_on_line, range_on_line, select_rows, weigh
 
 SOLVE, STAY, STEP = range(3)  # Find the maximum; keep given coefficients; or step once from them.
-FEWEST_COMPRESSED = 2500
+FEWEST_COMPRESSED = 1600
 # How closely the two trees must agree, in units, for each mode. A step only estimates bias.
 AGREEMENT = (2e-8, 1e-6, 1e-4)
 
@@ -75,9 +75,12 @@ def _fill(
     target, window = request.targets[t], work.window
     skip = request.skip[t] if request.skip.size else -1
     if compressed:
-        first, end, radius = range_on_line(space, target)
+        size, radius = 0, radius_on_line(space, target)
         window.radius[0] = radius / space.metric[0] if space.metric[0] > 0 else space.reach[0]
-        size = gather_blocks(space, model, blocks, target[0], first, end, skip, work)
+        for turn in range(-1, 2):
+            rows = range_on_line(space, target[0], radius, turn)
+            centre = target[0] + turn * space.period[0]
+            size = gather_blocks(space, model, blocks, centre, rows, skip, size, work)
         # Nodes are placed relative to the target, where x has digits to spare.
         last.shift[0] = 0.0
         target = last.shift
@@ -91,6 +94,15 @@ def _fill(
     gain = weigh(space, target, radius, size, compressed or space.square.size > 0, window)
     fill_design(model.basis, window.z, work.data[model.regressors :], size, work.design)
     return size, gain
+
+
+@inner
+def _is_large(space: Space, target: Floats) -> bool:
+    size, radius = 0, radius_on_line(space, target)
+    for turn in range(-1, 2):
+        first, end = range_on_line(space, target[0], radius, turn)
+        size += end - first
+    return size >= FEWEST_COMPRESSED
 
 
 @inner
@@ -213,10 +225,7 @@ def _solve_from(
         t = order[position]
         if position % request.run == 0:
             last.target[0], last.radius[0] = -1, 0.0
-        compressed = len(fitting.ranges) > 0
-        if compressed:
-            first, end, _ = range_on_line(space, request.targets[t])
-            compressed = end - first >= FEWEST_COMPRESSED
+        compressed = len(fitting.ranges) > 0 and _is_large(space, request.targets[t])
         while True:
             size, gain = _fill(
                 space, model, fitting, compressed, request, t, custom[position], last, work

@@ -21,6 +21,7 @@ TOLERANCE = 0.05
 SIDE, FEWEST_ROWS, MOST_COLUMNS = 5, 300, 3
 FIRST_CELLS, FINEST = 18, 2**44  # The most cells to begin with, in halvings; the most along a side.
 GIVE_UP = -1
+NARROW = 4  # Cells in a radius.
 QUADRATIC = (
     np.array(
         [[8, 0, 0, 0, 0], [3, 0, 6, 0, -1], [0, 0, 8, 0, 0], [-1, 0, 6, 0, 3], [0, 0, 0, 0, 8]]
@@ -66,6 +67,7 @@ class _Pieces:
     def __init__(self, points: Floats, columns: int, compute: Any, keep: Any) -> None:
         self.points, self.columns, self.compute, self.keep = points, columns, compute, keep
         self.between = np.zeros(len(points), bool)
+        self.status = np.full(len(points), OK)
         self.template: Result = None
 
     def _packed(self, result: Result) -> Floats:
@@ -100,10 +102,11 @@ class _Pieces:
             node_of = node_of.reshape(live.size, -1)
             nodes = low + whole * lattice / (side * (SIDE - 1))
             result = self.compute(np.c_[nodes, np.tile(codes, (len(nodes), 1))])
-            sound = (result.status == OK) & (result.rows >= FEWEST_ROWS / 4)
-            smooth = sound[node_of].all(axis=1) & _passes(result, chosen, node_of, columns)
-            if result.radius.shape[1] == columns:
-                smooth &= (result.radius[node_of].min(axis=1) >= whole / side).all(axis=1)
+            smooth, status = _verdicts(result, chosen, node_of, whole / side)
+            if status.any():
+                by_cell = np.zeros(len(cells), np.int64)
+                by_cell[live] = status
+                self.status[pending] = by_cell[cell_of]
             slots = np.full(len(cells), GIVE_UP)
             slots[live] = np.where(smooth, np.arange(live.size), GIVE_UP - np.cumsum(~smooth))
             values = self._packed(result)[node_of].swapaxes(1, 2).copy()
@@ -115,17 +118,16 @@ class _Pieces:
 
     def completed(self) -> Result:
         """Fit the points that no cell served, and return the whole result."""
-        status = np.zeros(len(self.points), np.int64)
         if not self.between.all():
             rest = np.flatnonzero(~self.between)
             unique, which = distinct(self.points[rest])
             result = self.compute(unique)
             packed = self._packed(result)
-            status[rest], self.table[rest] = result.status[which], packed[which]
+            self.status[rest], self.table[rest] = result.status[which], packed[which]
         shapes = [array.shape[1:] for array in self.template[1:]]
         parts = np.split(self.table, np.cumsum([math.prod(s) for s in shapes])[:-1], axis=1)
         arrays = [part.reshape(len(part), *s) for part, s in zip(parts, shapes, strict=True)]
-        return type(self.template)(status, *arrays)
+        return type(self.template)(self.status, *arrays)
 
 
 def _count_distinct(points: Floats) -> int:
@@ -133,6 +135,22 @@ def _count_distinct(points: Floats) -> int:
     first, spaced = points[:200], points[:: len(points) // 200 + 1]
     repeats = len(distinct(first)[0]) < len(first) or len(distinct(spaced)[0]) < 100
     return len(distinct(points)[0]) if repeats else len(points)
+
+
+def _verdicts(result: Result, chosen: Ints, node_of: Ints, width: Floats) -> tuple[Mask, Ints]:
+    """Return which cells their nodes speak for, and the status of each.
+
+    A narrow cell whose nodes all fail alike has failed throughout: its windows differ little.
+    """
+    status, radius = result.status[node_of], result.radius[node_of].min(axis=1)
+    alike = ((status == status[:, :1]) & (result.rows[node_of] >= FEWEST_ROWS / 4)).all(axis=1)
+    if radius.shape[1] != width.size:  # On a sphere, the radius is not in the cells' units.
+        return alike & (status[:, 0] == OK) & _passes(
+            result, chosen, node_of, width.size
+        ), 0 * status[:, 0]
+    smooth = (radius >= width).all(axis=1) & _passes(result, chosen, node_of, width.size)
+    failed = alike & (status[:, 0] != OK) & (radius >= NARROW * width).all(axis=1)
+    return failed | (alike & (status[:, 0] == OK) & smooth), status[:, 0] * failed
 
 
 def _passes(result: Result, chosen: Ints, node_of: Ints, columns: int) -> Mask:

@@ -189,7 +189,7 @@ def _trees(
     size = problem.geometry.size
     possible = may_compress(problem) and not job.buckets.size
     built = (job.covariance == "robust") in problem.observations.prepared.trees
-    if possible and window >= FEWEST_COMPRESSED and (built or count * (window - 1500) > 4 * size):
+    if possible and window >= FEWEST_COMPRESSED and (built or count * (window - 1200) > 4 * size):
         return compress(problem, model, job.covariance == "robust")
     return NO_BLOCKS, NO_BLOCKS
 

@@ -122,6 +122,8 @@ class Family:
         From y to the values of known parameters that adapt the family to its range.
     penalty : tuple of float, optional
         For each polynomial, its share of a ridge penalty whose strength is chosen from the data.
+    draw : callable, optional
+        From a uniform number to a draw of y, where that is quicker than by `ppf`.
     recipe : tuple, optional
         The name and size that look up a built-in family.
     """
@@ -142,6 +144,7 @@ class Family:
     width: int | None = None
     from_data: Callable[[Any], dict[str, float]] | None = None
     penalty: tuple[float, ...] | None = None
+    draw: Callable[..., Any] | None = None
     recipe: tuple[Any, ...] | None = None
 
     def __repr__(self) -> str:

@@ -88,6 +88,8 @@ def moments(family: Family, values: Sequence[Any], rough: bool = False) -> Seque
 
 def draw(family: Family, uniform: Tensor, values: Sequence[Any]) -> Tensor:
     """Return a draw of a continuous y, from a number that is uniform on (0, 1)."""
+    if family.draw:
+        return family.draw(uniform, *values)
     return _integral(family, _sizes(values), "draw")(uniform, *_reordered(family, values))
 
 

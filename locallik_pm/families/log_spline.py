@@ -12,10 +12,11 @@ from locallik_pm.base.arrays import Floats
 from locallik_pm.families.family import Family, Parameter
 from locallik_pm.families.links import IDENTITY, Link
 from locallik_pm.families.support import POSITIVE
-from locallik_pm.graphs.integral import log_integral
+from locallik_pm.graphs.integral import inverse_integral, log_integral
 from locallik_pm.graphs.ops import Tensor
 
 KNOTS = np.linspace(-1, 1, 10)
+BREAKS = (-np.inf, *KNOTS, np.inf)
 BASE_VARIANCE = 0.25
 RIDGE_FLOOR = 1e-6  # Keeps the maximum finite in the directions that roughness leaves free.
 
@@ -60,7 +61,7 @@ def _unnormalised(v: Tensor, *theta: Tensor) -> Tensor:
 
 
 def _integral() -> Tensor:
-    return log_integral(_unnormalised, len(MIXING), 0, (-np.inf, *KNOTS, np.inf), False)
+    return log_integral(_unnormalised, len(MIXING), 0, BREAKS, False)
 
 
 def _standardise(y: Tensor, centre: Tensor, width: Tensor, middle: Tensor, reach: Tensor) -> Tensor:
@@ -78,6 +79,12 @@ def _tails(y: Tensor, theta: list[Tensor], *frame: Tensor) -> tuple[Tensor, Tens
     v = _standardise(y, *frame)
     log_odds = _integral()(-np.inf, v, *theta)[0] - _integral()(v, np.inf, *theta)[0]
     return -pt.softplus(-log_odds), -pt.softplus(log_odds)
+
+
+def _draw(uniform: Tensor, theta: list[Tensor], *frame: Tensor) -> Tensor:
+    centre, width, middle, reach = frame
+    v = inverse_integral(_unnormalised, len(MIXING), BREAKS)(uniform, *theta)
+    return centre + width * pt.sinh(middle + reach * v)
 
 
 def _frame(y: Floats) -> dict[str, float]:
@@ -106,6 +113,7 @@ log_spline = Family(
     ),
     logp=_logp,
     tails=_tails,
+    draw=_draw,
     from_data=_frame,
     penalty=tuple(ROUGHNESS + RIDGE_FLOOR),
 )

@@ -40,7 +40,11 @@ def pooled_sketcher(estimate: Estimate, chosen: Ints) -> Callable[[Floats, Float
     problem = estimate.problem
     if problem.observations.stream:
         mixtures = mixtures_of(problem)
-    elif may_compress(problem) and np.median(estimate.rows) >= FEWEST_POOLED:
+    elif (
+        may_compress(problem)
+        and not problem.geometry.period[0]
+        and np.median(estimate.rows) >= FEWEST_POOLED
+    ):
         mixtures = find_mixtures(problem, model_of(problem), False)
     else:
         return None

@@ -67,7 +67,7 @@ class Specification:
         return [column.name or f"regressor{j}" for j, column in enumerate(columns)]
 
 
-def specify(table: Table, options: Mapping[str, Any], among: int | None = None) -> Specification:
+def specify(table: Table, options: Mapping[str, Any], among: int = 0) -> Specification:
     """Check the arguments against each other, and arrange the rows.
 
     If the rows are a sample, `among` is how many they stand for.
@@ -104,8 +104,7 @@ def specify(table: Table, options: Mapping[str, Any], among: int | None = None) 
         )
 
     geometry, order = read_geometry(covariates, options, weight, used)
-    if among:
-        geometry = replace(geometry, mass=np.full(geometry.size, among / geometry.size))
+    geometry = replace(geometry, among=among) if among else geometry
     arranged = order if isinstance(used, slice) else used[order]
     data = [*ys, *(known[name] for name in likelihood.known), *bounds.values()]
     observations = Observations(
@@ -140,7 +139,7 @@ def _smoothing(
         and not geometry.sphere,
         borrow=options["borrow"] is None and bool(covariates.categorical),
         penalty=options["penalty"] is None and family.penalty is not None,
-        narrowest=NARROWEST_POOLED if geometry.mass.size else 0.0,
+        narrowest=NARROWEST_POOLED if geometry.among else 0.0,
     )
 
 

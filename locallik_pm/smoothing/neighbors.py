@@ -35,7 +35,6 @@ def rank_on_line(x: Floats, centre: float, offset: float, inclusive: bool) -> in
 @inner
 def kth_on_line(x: Floats, centre: float, count: int) -> float:
     """Return the distance to the `count`-th nearest of the sorted rows."""
-    count = min(count, x.size)
     low, high = 0, x.size - count
     while low < high:
         middle = (low + high) // 2

@@ -28,6 +28,7 @@ class Space(NamedTuple):
     square: Floats
     mass: Floats
     boxes: Floats  # Empty on a line, where the rows are simply sorted.
+    counted: Floats  # On a line, the x of the rows that have mass, over three turns of any period.
     metric: Floats  # Multiplies each coordinate's difference; 0 for an infinite bandwidth.
     reach: Floats  # The unit of z where the bandwidth is infinite.
     period: Floats  # 0 for an ordinary column.
@@ -104,10 +105,12 @@ class Geometry:
     weight : ndarray
         Positive case weights; empty if there are none.
     mass : ndarray
-        How many neighbours each row counts as; empty for one each.
+        Whether each row counts as a neighbour, as 1 or 0; empty if all do.
     square : ndarray
         For rows that each stand for many, the sum of those rows' squared weights; else empty.
         Such rows' weights may be negative.
+    among : int
+        If the rows are a sample, how many it is a sample of.
     """
 
     columns: Floats
@@ -118,6 +121,7 @@ class Geometry:
     weight: Floats
     mass: Floats
     square: Floats = field(default_factory=lambda: np.empty(0))
+    among: int = 0
 
     @staticmethod
     def arrange(
@@ -153,12 +157,12 @@ class Geometry:
     @property
     def count(self) -> int:
         """The number of neighbours that there are."""
-        return round(self.mass.sum()) if self.mass.size else self.size
+        return self.among or (round(self.mass.sum()) if self.mass.size else self.size)
 
     @property
     def on_a_line(self) -> bool:
-        """Whether every window is a range of the sorted rows."""
-        return len(self.columns) == 1 and not (self.period[0] or len(self.codes) or self.mass.size)
+        """Whether every window is a range of the sorted rows, which may wrap round."""
+        return len(self.columns) == 1 and not len(self.codes)
 
     @cached_property
     def limits(self) -> Floats:
@@ -196,6 +200,14 @@ class Geometry:
         return np.empty((0, 2, 1)) if self.on_a_line else bounding_boxes(self._points)
 
     @cached_property
+    def _counted(self) -> Floats:
+        if not self.on_a_line:
+            return np.empty(0)
+        x, period = self.columns[0], self.period[0]
+        x = x[self.mass > 0] if self.mass.size else x
+        return np.concatenate([x - period, x, x + period]) if period else x
+
+    @cached_property
     def _levels(self) -> tuple[Floats, Any]:
         combinations, which = distinct(self.codes.T)
         return combinations, np.bincount(which, self.mass if self.mass.size else None)
@@ -217,6 +229,7 @@ class Geometry:
             self.square,
             self.mass,
             self._boxes,
+            self._counted,
             metric,
             np.where(reach > 0, reach, 1.0),
             period,

@@ -66,15 +66,30 @@ def _squared_limit(space: Space, radius: float) -> float:
 
 
 @inner
-def range_on_line(space: Space, target: Floats) -> tuple[int, int, float]:
-    """Return the first row and the end of a window on a line, and its radius."""
-    x, centre, metric = space.x[0], target[0], space.metric[0]
-    radius = target[-1]
-    if space.by_neighbors:
-        radius = neighbors.kth_on_line(x, centre, int(target[-1])) * metric
-    limit = radius / metric * extent_of(space.kernel) if radius > 0 else 0.0
-    first = neighbors.rank_on_line(x, centre, -limit, False)
-    return first, neighbors.rank_on_line(x, centre, limit, True), radius
+def radius_on_line(space: Space, target: Floats) -> float:
+    """Return a window's radius, in the space's metric."""
+    if not space.by_neighbors:
+        return target[-1]
+    count = min(int(target[-1]), space.counted.size // (3 if space.period[0] else 1))
+    return neighbors.kth_on_line(space.counted, target[0], count) * space.metric[0]
+
+
+@inner
+def range_on_line(space: Space, centre: float, radius: float, turn: int) -> tuple[int, int]:
+    """Return the first row and the end of a window, around the centre moved by -1, 0 or 1 periods.
+
+    No row is in two of these ranges.
+    """
+    x, period = space.x[0], space.period[0]
+    if turn and not period:
+        return 0, 0
+    limit = radius / space.metric[0] * extent_of(space.kernel) if radius > 0 else 0.0
+    first = neighbors.rank_on_line(x, centre + turn * period, -limit, False)
+    end = neighbors.rank_on_line(x, centre + turn * period, limit, True)
+    if period:
+        first = max(first, neighbors.rank_on_line(x, centre, (turn - 0.5) * period, False))
+        end = min(end, neighbors.rank_on_line(x, centre, (turn + 0.5) * period, False))
+    return first, max(first, end)
 
 
 @merged
@@ -130,15 +145,19 @@ def select_rows(
     if len(space.boxes):
         size, radius = _search(space, target, hint, window)
     else:
-        first, end, radius = range_on_line(space, target)
-        size = end - first
-        for i in range(min(size, index.size)):
-            index[i], share[i] = first + i, 1.0
+        size, radius = 0, radius_on_line(space, target)
+        for turn in range(-1, 2):
+            first, end = range_on_line(space, target[0], radius, turn)
+            listed = index[min(size, index.size) :]
+            for i in range(min(end - first, listed.size)):
+                listed[i] = first + i
+            size += end - first
+        share[: min(size, index.size)] = 1.0
     if size > index.size:
         return size, radius
     if skip >= 0 or custom.size:
-        listed, size = size, 0
-        for i in range(listed):
+        found, size = size, 0
+        for i in range(found):
             row = index[i]
             index[size], share[size] = row, share[i] * custom[row] if custom.size else share[i]
             size += (row != skip) & (share[size] > 0.0)

@@ -25,7 +25,7 @@ def direct():
     return mock.patch.object(run, "FEWEST_COMPRESSED", np.inf)
 
 
-@settings(max_examples=25)
+@settings(max_examples=40)
 @given(
     st.sampled_from(list(DESIGNS)),
     st.sampled_from(["poisson", "bernoulli", "binomial", "normal", "gamma"]),
@@ -35,6 +35,8 @@ def direct():
             {"bandwidth": 0.2},
             {"bandwidth": 0.2, "kernel": "triangular"},
             {"span": 0.2, "kernel": "gaussian"},
+            {"span": 0.4, "period": 1},
+            {"bandwidth": 0.6, "period": 1, "kernel": "uniform"},
         ]
     ),
     st.sampled_from([0.5, 5.0]),
@@ -169,3 +171,13 @@ def test_pooled_draws_have_the_correlation_of_the_equivalent_kernels(rng):
     kernels = tricube((x - at[:, None]) / 0.2)
     kernels /= np.linalg.norm(kernels, axis=1, keepdims=True)
     np.testing.assert_allclose(np.corrcoef(drawn.T), kernels @ kernels.T, atol=0.12)
+
+
+def test_a_long_stretch_of_failures_is_not_fitted_row_by_row(rng):
+    x = rng.random(SIZE)
+    model = ll.LocalLikelihood(x, rng.poisson(3.0 * (x > 0.7)), "poisson", degree=0, span=0.2)
+    with pytest.warns(ll.FitWarning):
+        many, few = model.fit(x), model.fit(x[:200])
+    assert many.interpolated[many.status == "unbounded"].mean() > 0.9
+    np.testing.assert_array_equal(many.status[:200], few.status)
+    np.testing.assert_array_equal(np.isnan(many.mean()), many.status != "ok")
