@@ -55,6 +55,29 @@ def dot(a: Floats, b: Floats, size: int) -> float:
     return total
 
 
+@inner
+def is_uniform(values: Floats, first: int, size: int) -> bool:
+    """Tell whether the entries from `first` on are all equal."""
+    same = values[first] == values[first + size - 1]
+    for i in range(size if same else 0):
+        same &= values[first + i] == values[first]
+    return same
+
+
+@inner
+def needed(uniform: bool, size: int) -> int:
+    """Return how many entries must be computed."""
+    return min(size, 1) if uniform else size
+
+
+@inner
+def repeat_first(values: Floats, count: int, size: int) -> None:
+    """Copy the first entry to all those after the `count` that were computed."""
+    first = values[0]
+    for i in range(count, size):
+        values[i] = first
+
+
 # Loads limit a plain inner product, so the rest work on three vectors at a time.
 type Three = tuple[Floats, Floats, Floats]
 type Sums = tuple[float, float, float]

@@ -6,12 +6,7 @@ import numpy as np
 
 from locallik_pm.base.arrays import Floats, Ints
 from locallik_pm.base.jit import entry, inner
-from locallik_pm.base.vectors import (
-    add_multiple,
-    copy,
-    multiply,
-    total_of,
-)
+from locallik_pm.base.vectors import add_multiple, copy, multiply, total_of
 from locallik_pm.engine.nodes import Mixture, Room, make_room, pool_rows, to_nodes, weight_channels
 from locallik_pm.engine.state import Model, Work
 from locallik_pm.smoothing.neighbors import rank_on_line
@@ -20,7 +15,6 @@ from locallik_pm.smoothing.tree import next_node, node_ranges
 from locallik_pm.smoothing.windows import set_singles
 
 LEAF = 128
-WIDEST = 0.4  # Of the radius: over such a block, a window's functions are nearly polynomials.
 
 
 class Blocks(NamedTuple):
@@ -101,19 +95,20 @@ def gather_blocks(
     blocks: Blocks,
     centre: float,
     rows: tuple[int, int],
+    widest: float,
     skip: int,
     size: int,
     work: Work,
 ) -> int:
     """Add a range of rows to a window of this `size`, whole blocks as their nodes, at x - centre.
 
-    Row `skip` is left out. Returns the new size, which is beyond the room if they did not fit.
+    No block is wider than `widest`, and row `skip` is left out. Returns the new size, which is
+    beyond the room if they did not fit.
     """
     first, end = rows
     x, window, kinds = space.x[0], work.window, blocks.anchors.shape[1]
     # The kernel has a corner at the target, so no block may straddle it.
     middle = min(max(rank_on_line(x, centre, 0.0, False), first), end)
-    widest = WIDEST * window.radius[0]
     z, weight, square, single = window.z[0], window.weight, window.square, window.single
     block, nodes = int(first < end), blocks.nodes
     while block:

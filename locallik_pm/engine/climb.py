@@ -5,12 +5,9 @@ import numpy as np
 from locallik_pm.base.arrays import Floats
 from locallik_pm.base.jit import inner, merged
 from locallik_pm.base.status import INVALID, NOT_CONVERGED, OK, RANK_DEFICIENT, UNBOUNDED
-from locallik_pm.base.vectors import (
-    add_multiple,
-    copy,
-)
+from locallik_pm.base.vectors import add_multiple, copy, total_of
 from locallik_pm.engine.linear import from_working, orthogonalise, set_identity, to_working
-from locallik_pm.engine.newton import find_step, maximise
+from locallik_pm.engine.newton import COLLAPSING, find_step, maximise, sharpness_of
 from locallik_pm.engine.state import Model, Penalty, Work
 from locallik_pm.engine.sums import evaluate
 
@@ -18,6 +15,7 @@ from locallik_pm.engine.sums import evaluate
 WARM_STEPS, STAGE_STEPS, MAX_STEPS = np.array([12, 100, 300])
 FULLY, ROUGHLY = np.False_, np.True_
 LAST_STAGE = 3
+FEWEST_SAMPLED, SAMPLED = 512, 128  # Rows in a sample; and for each coefficient.
 LEVELS, LEAST_LEVELS = 9, 6
 
 
@@ -45,11 +43,9 @@ def from_neighbor(
     return True
 
 
-@merged
-def from_scratch(model: Model, penalty: Penalty, work: Work, rows: int, total: float) -> int:
+@inner
+def _in_stages(model: Model, penalty: Penalty, work: Work, rows: int, total: float) -> None:
     """Fit a constant location, then its polynomial, then the other parameters likewise."""
-    if not orthogonalise(model, penalty, work, rows, total):
-        return RANK_DEFICIENT
     _begin(penalty, work, model.start)
     for stage in range(LAST_STAGE):
         entering, waiting = False, False
@@ -60,6 +56,45 @@ def from_scratch(model: Model, penalty: Penalty, work: Work, rows: int, total: f
         if entering and waiting:
             maximise(model, penalty, work, rows, total, STAGE_STEPS, ROUGHLY)
     work.free[:] = True
+
+
+@inner
+def _swap_to_front(line: Floats, count: int, stride: int) -> None:
+    for i in range(count):
+        line[i], line[i * stride] = line[i * stride], line[i]
+
+
+@merged
+def _from_sample(model: Model, penalty: Penalty, work: Work, rows: int, total: float) -> int:
+    """In a large window, do the long climb on evenly spaced rows, which are moved to its front."""
+    window, count = work.window, FEWEST_SAMPLED + SAMPLED * work.step.size
+    stride = rows // count
+    if stride < 8:
+        return NOT_CONVERGED
+    _swap_to_front(window.rows, count, stride)
+    for line in (window.weight, window.square, window.single):
+        _swap_to_front(line, count, stride)
+    for table in (work.data, work.design):
+        for j in range(len(table)):
+            _swap_to_front(table[j], count, stride)
+    part = total_of(window.weight, count)
+    _in_stages(model, penalty, work, count, part)
+    if maximise(model, penalty, work, count, part, STAGE_STEPS, ROUGHLY) != OK:
+        return NOT_CONVERGED
+    status = maximise(model, penalty, work, rows, total, STAGE_STEPS, FULLY)
+    # The sample's polynomial can be wild at rows that it lacks, which would pass for a collapse.
+    return NOT_CONVERGED if sharpness_of(model, work, total) > COLLAPSING else status
+
+
+@merged
+def from_scratch(model: Model, penalty: Penalty, work: Work, rows: int, total: float) -> int:
+    """Fit from a start that owes nothing to other targets, and return the status."""
+    if not orthogonalise(model, penalty, work, rows, total):
+        return RANK_DEFICIENT
+    status = _from_sample(model, penalty, work, rows, total)
+    if status == OK or (status == UNBOUNDED and not model.constrained):
+        return status
+    _in_stages(model, penalty, work, rows, total)
     status = maximise(model, penalty, work, rows, total, MAX_STEPS, FULLY)
     if model.constrained and status != OK:
         eased = _ease_in(model, penalty, work, rows, total)

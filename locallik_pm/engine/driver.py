@@ -8,10 +8,7 @@ from locallik_pm.base.arrays import Floats, Ints
 from locallik_pm.base.jit import entry, inner, merged
 from locallik_pm.base.records import refer
 from locallik_pm.base.status import EMPTY, OK
-from locallik_pm.base.vectors import (
-    copy,
-    total_of,
-)
+from locallik_pm.base.vectors import copy, dot, total_of
 from locallik_pm.engine import climb
 from locallik_pm.engine.blocks import Blocks, gather_blocks
 from locallik_pm.engine.influence import invert, sandwich
@@ -25,9 +22,12 @@ from locallik_pm.smoothing.windows import gather, radius_on_line, range_on_line,
 
 SOLVE, STAY, STEP = range(3)  # Find the maximum; keep given coefficients; or step once from them.
 FEWEST_COMPRESSED = 1600
+# Of the radius: blocks over which a window's functions are nearly polynomials, even steep ones.
+WIDE, NARROW = 0.4, 0.04
 # How closely the two trees must agree, in units, for each mode. A step only estimates bias.
 AGREEMENT = (2e-8, 1e-6, 1e-4)
 
+GREATEST_INFLATION = 0.005
 BUCKETS = 512  # Of a sketch.
 
 
@@ -64,14 +64,18 @@ def _fill(
     space: Space,
     model: Model,
     blocks: Blocks,
-    compressed: bool,
+    widest: float,
     request: Request,
     t: int,
     custom: Floats,
     last: Last,
     work: Work,
 ) -> tuple[int, float]:
-    """Fill the window and its design. Return its size, and the gain on the weights."""
+    """Fill the window and its design. Return its size, and the gain on the weights.
+
+    Blocks span at most `widest` of the radius; with 0 there are none.
+    """
+    compressed = widest > 0
     target, window = request.targets[t], work.window
     skip = request.skip[t] if request.skip.size else -1
     if compressed:
@@ -80,7 +84,9 @@ def _fill(
         for turn in range(-1, 2):
             rows = range_on_line(space, target[0], radius, turn)
             centre = target[0] + turn * space.period[0]
-            size = gather_blocks(space, model, blocks, centre, rows, skip, size, work)
+            size = gather_blocks(
+                space, model, blocks, centre, rows, widest * window.radius[0], skip, size, work
+            )
         # Nodes are placed relative to the target, where x has digits to spare.
         last.shift[0] = 0.0
         target = last.shift
@@ -190,6 +196,15 @@ def _attempt(
     return status
 
 
+@inner
+def _has_heavy_rows(request: Request, t: int, out: Solution) -> bool:
+    """Tell whether the scores are so wild that HC3 would inflate rows that blocks hide."""
+    worst = 0.0
+    for c in range(request.chosen.size if request.robust else 0):
+        worst = max(worst, out.covariance[t, c, c] / out.inverse[t, c, c])
+    return worst * out.coef.shape[1] > GREATEST_INFLATION * out.rows[t]
+
+
 @merged
 def _confirmed(
     model: Model, penalty: Penalty, request: Request, t: int, size: int, work: Work, out: Solution
@@ -201,13 +216,19 @@ def _confirmed(
         return False
     if not find_step(model, work, out.rows[t], 1e-11, request.mode != STEP):
         return False
+    tolerance, gap, squares = AGREEMENT[request.mode], work.step, 0.0
     for c in range(start.size):
-        if (
-            not abs(start[c] + work.step[c] - out.coef[t, c])
-            < AGREEMENT[request.mode] * model.unit[c]
-        ):
-            return False
-    return True
+        gap[c] += start[c] - out.coef[t, c]
+    if penalty.ridge[0] > 0:
+        # Splines far from the data are all but free, so compare the rows' log densities.
+        for c in range(start.size):
+            row = work.here.curvature[c]
+            squares += gap[c] * (2.0 * dot(row, gap, c) + row[c] * gap[c])
+        return squares < tolerance**2 * out.rows[t]
+    agreed = True
+    for c in range(start.size):
+        agreed &= abs(gap[c]) < tolerance * model.unit[c]
+    return agreed
 
 
 @entry
@@ -226,24 +247,29 @@ def _solve_from(
         if position % request.run == 0:
             last.target[0], last.radius[0] = -1, 0.0
         compressed = len(fitting.ranges) > 0 and _is_large(space, request.targets[t])
+        # A wide block can hide one far row, whose leverage a sandwich needs.
+        widest = (NARROW if request.robust else WIDE) if compressed else 0.0
         while True:
             size, gain = _fill(
-                space, model, fitting, compressed, request, t, custom[position], last, work
+                space, model, fitting, widest, request, t, custom[position], last, work
             )
             if size > work.window.rows.size:
                 return position, size
             status = _attempt(space, model, penalty, request, t, size, gain, last, work, out)
-            if not compressed:
+            if not widest:
                 break
+            if status == OK and _has_heavy_rows(request, t, out):
+                widest = 0.0
+                continue
             if status == OK:
                 size, gain = _fill(
-                    space, model, checking, compressed, request, t, custom[position], last, work
+                    space, model, checking, widest, request, t, custom[position], last, work
                 )
                 if size <= work.window.rows.size and _confirmed(
                     model, penalty, request, t, size, work, out
                 ):
                     break
-            compressed = False
+            widest = NARROW if widest == WIDE and status == OK else 0.0
         out.status[t], last.target[0] = status, t if status == OK else -1
         position += 1
     return position, 0

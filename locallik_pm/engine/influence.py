@@ -5,12 +5,7 @@ import numpy as np
 from locallik_pm.base.arrays import Floats, Ints
 from locallik_pm.base.jit import CHUNK, inner, merged
 from locallik_pm.base.matrices import pair
-from locallik_pm.base.vectors import (
-    add_multiple,
-    copy,
-    dot,
-    multiply,
-)
+from locallik_pm.base.vectors import add_multiple, copy, dot, multiply
 from locallik_pm.engine.linear import cholesky, from_working, set_identity, solve_factored
 from locallik_pm.engine.state import Model, Penalty, Work
 from locallik_pm.engine.sums import add_prior, evaluate_rows, subtract_outer

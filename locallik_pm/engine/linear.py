@@ -4,11 +4,7 @@ import math
 
 from locallik_pm.base.arrays import Floats, Mask
 from locallik_pm.base.jit import inner
-from locallik_pm.base.vectors import (
-    add_multiple,
-    dot,
-    multiply,
-)
+from locallik_pm.base.vectors import add_multiple, dot, multiply
 from locallik_pm.engine.state import Model, Penalty, Work
 
 RANK_TOLERANCE = 1e-7  # The share of a column that must lie outside the span of those before.

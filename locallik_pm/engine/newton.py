@@ -4,10 +4,7 @@ import numpy as np
 
 from locallik_pm.base.jit import inner
 from locallik_pm.base.status import INVALID, NOT_CONVERGED, OK, UNBOUNDED
-from locallik_pm.base.vectors import (
-    copy,
-    dot,
-)
+from locallik_pm.base.vectors import copy, dot
 from locallik_pm.engine.linear import cholesky, solve_factored
 from locallik_pm.engine.state import Model, Penalty, Work
 from locallik_pm.engine.sums import evaluate, greatest_loss
@@ -86,6 +83,16 @@ def _move(penalty: Penalty, work: Work, length: float) -> None:
 
 
 @inner
+def sharpness_of(model: Model, work: Work, total: float) -> float:
+    """Return the greatest curvature for each row, over a change of a coefficient's own size."""
+    greatest, here = 0.0, work.here
+    for c in range(here.coef.size):
+        size = (model.unit[c] + abs(here.coef[c])) * work.free[c]
+        greatest = max(greatest, here.curvature[c, c] * size * size / total)
+    return greatest
+
+
+@inner
 def maximise(
     model: Model, penalty: Penalty, work: Work, rows: int, total: float, steps: int, rough: bool
 ) -> int:
@@ -102,13 +109,12 @@ def maximise(
         _choose_moving(penalty, work)
         concave = find_step(model, work, total, 1e-13, np.True_)
         gain = dot(here.gradient, step, count)
-        stride, length, sharpness, unruled = 0.0, 1.0, 0.0, False
+        stride, length, unruled, sharpness = 0.0, 1.0, False, sharpness_of(model, work, total)
         for c in range(count):
             if not work.free[c]:
                 continue
             size = model.unit[c] + abs(here.coef[c])
             stride = max(stride, abs(step[c]) / size)
-            sharpness = max(sharpness, here.curvature[c, c] * size * size / total)
             unruled |= not penalty.present[c] and abs(step[c]) > 1e-3 * size
             if model.capped[c]:
                 length = min(length, max(LONGEST_STEP * model.unit[c], size) / abs(step[c]))

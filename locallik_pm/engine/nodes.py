@@ -10,15 +10,7 @@ import numpy as np
 
 from locallik_pm.base.arrays import Floats, Ints
 from locallik_pm.base.jit import CHUNK, call_rows, entry, inner
-from locallik_pm.base.vectors import (
-    add_multiple,
-    add_three,
-    aligned,
-    copy,
-    dots,
-    multiply,
-    three,
-)
+from locallik_pm.base.vectors import add_multiple, add_three, aligned, copy, dots, multiply, three
 from locallik_pm.engine.state import Model
 from locallik_pm.engine.sums import load_rows
 from locallik_pm.smoothing.space import Space

@@ -24,6 +24,7 @@ NAMESPACE = {
     "jit": jit,
     "quadrature": quadrature,
     "special": special,
+    "vectors": vectors,
 }
 
 

@@ -47,6 +47,7 @@ TEMPLATES = {
     "Clip": "jit.select({0} < {1}, {1}, jit.select({0} > {2}, {2}, {0}))",
 }
 VALUE, NEGATED = re.compile(r"\bv\d+\b"), re.compile(r"(?:-|\(-1\.0\) \* )(v\d+)")
+SLOT = re.compile(r"work\[(\d+)")
 LONG = re.compile(r"special\.|elementary\.(?!sigmoid|softplus)")
 
 
@@ -73,11 +74,14 @@ class _Program:
         self.borrowed: dict[str, Any] = {}
         self._values: dict[str, str] = {}
         self._expressions: dict[str, str] = {}
+        self._slots: dict[str, set[str]] = {}  # The inputs that each value depends on.
         self._integrals: dict[str, str] = {}
 
     def value_of(self, expression: str) -> str:
         value = self._values.setdefault(expression, f"v{len(self._values)}")
         self._expressions[value] = expression
+        read = (self._slots[other] for other in VALUE.findall(expression))
+        self._slots[value] = set(SLOT.findall(expression)).union(*read)
         return value
 
     def name(self, variable: Tensor) -> str:
@@ -101,17 +105,27 @@ class _Program:
             self.names[variable] = self.value_of(f"{value}[{position}]")
 
     def lines(self, stores: dict[str, str]) -> list[str]:
-        """Give each long function a loop of its own: a processor overlaps short bodies better."""
+        """Give each long function a loop of its own: a processor overlaps short bodies better.
+
+        If what it reads is the same in every row, as a shape of degree 0 is, it runs once.
+        """
         lines = [f"{value}, {value}_at = np.empty(0), np.empty(0)" for value in self._integrals]
-        pending = dict(self._expressions)
+        pending, tested = dict(self._expressions), set[str]()
         long = [] if self._integrals else [v for v, text in pending.items() if LONG.match(text)]
         for value in long:
-            lines.append(f"{value}_all = jit.scratch()")
-            lines += self._loop(pending, {f"{value}_all[i]": value})
+            slots = self._slots[value]
+            lines += [
+                f"same{k} = vectors.is_uniform(work, {k}, size)" for k in sorted(slots - tested)
+            ]
+            tested |= slots
+            same = " & ".join(f"same{k}" for k in sorted(slots)) or "True"
+            lines += [f"{value}_all, count = jit.scratch(), vectors.needed({same}, size)"]
+            lines += self._loop(pending, {f"{value}_all[i]": value}, "count")
+            lines += [f"vectors.repeat_first({value}_all, count, size)"]
             pending[value] = f"{value}_all[i]"
-        return lines + self._loop(pending, stores)
+        return lines + self._loop(pending, stores, "size")
 
-    def _loop(self, expressions: dict[str, str], stores: dict[str, str]) -> list[str]:
+    def _loop(self, expressions: dict[str, str], stores: dict[str, str], count: str) -> list[str]:
         needed, body = set(stores.values()), [f"{to} = {value}" for to, value in stores.items()]
         for value, expression in reversed(expressions.items()):
             if value not in needed:
@@ -125,7 +139,7 @@ class _Program:
                 ]
             else:
                 body.insert(0, f"{value} = {expression}")
-        return ["for i in range(size):", *(f"    {line}" for line in body)]
+        return [f"for i in range({count}):", *(f"    {line}" for line in body)]
 
 
 def _expression(node: Any, arguments: list[str], borrowed: dict[str, Any]) -> str:

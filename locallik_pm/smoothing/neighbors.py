@@ -10,13 +10,14 @@ from locallik_pm.smoothing.space import Space
 from locallik_pm.smoothing.tree import next_node
 
 BINS = 256
+HALF_TURN = 0.5 + 1e-9  # A row just opposite the target is behind it, however x is rounded.
 NEAR, FAR = -1.0, 1.0
 
 
 @inlined
 def wrapped(difference: float, period: float) -> float:
     """Return the shorter way round, if there is a period."""
-    return difference - period * np.floor(difference / period + 0.5) if period else difference
+    return difference - period * np.floor(difference / period + HALF_TURN) if period else difference
 
 
 @inner

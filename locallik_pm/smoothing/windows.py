@@ -11,12 +11,7 @@ import numpy as np
 from locallik_pm.base.arrays import Floats, Ints
 from locallik_pm.base.jit import entry, inner, merged
 from locallik_pm.base.records import refer
-from locallik_pm.base.vectors import (
-    aligned,
-    copy,
-    dot,
-    total_of,
-)
+from locallik_pm.base.vectors import aligned, copy, dot, total_of
 from locallik_pm.smoothing import neighbors
 from locallik_pm.smoothing.kernels import apply_kernel, extent_of
 from locallik_pm.smoothing.space import EARTH_RADIUS, Space
@@ -87,8 +82,12 @@ def range_on_line(space: Space, centre: float, radius: float, turn: int) -> tupl
     first = neighbors.rank_on_line(x, centre + turn * period, -limit, False)
     end = neighbors.rank_on_line(x, centre + turn * period, limit, True)
     if period:
-        first = max(first, neighbors.rank_on_line(x, centre, (turn - 0.5) * period, False))
-        end = min(end, neighbors.rank_on_line(x, centre, (turn + 0.5) * period, False))
+        behind, ahead = (
+            (turn - neighbors.HALF_TURN) * period,
+            (turn + 1 - neighbors.HALF_TURN) * period,
+        )
+        first = max(first, neighbors.rank_on_line(x, centre, behind, False))
+        end = min(end, neighbors.rank_on_line(x, centre, ahead, False))
     return first, max(first, end)
 
 

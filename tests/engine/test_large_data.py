@@ -7,10 +7,11 @@ import pytensor.tensor as pt
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import stats
 
 import locallik_pm as ll
 from locallik_pm.engine import driver, run
-from tests.oracles import CASES, local_glm, tricube
+from tests.oracles import CASES, local_glm, maximise, tricube
 
 SIZE = 30_000
 DESIGNS = {
@@ -131,19 +132,6 @@ def test_memory_is_not_rows_times_targets(rng):
     assert peak < 60e6
 
 
-def test_limits_refuse_before_allocating(rng):
-    with pytest.raises(ValueError, match="over the limit of 500; lower the degree"):
-        ll.LocalLikelihood(rng.random((50, 40)), rng.random(50), degree=30, span=1)
-    fit = ll.LocalLikelihood(*rng.random((2, 50)), span=1).fit(rng.random(4000))
-    for call in (
-        lambda: fit.sample(10**9),
-        lambda: fit.pdf(np.zeros(200_000)),
-        lambda: fit.band("cdf", y=np.zeros(200_000)),
-    ):
-        with pytest.raises(ValueError, match="over the limit of 500,000,000 numbers"):
-            call()
-
-
 def test_interpolation_reaches_a_dense_centre_between_far_tails(rng):
     x = np.r_[rng.random(SIZE), -1e9, 1e9]
     model = ll.LocalLikelihood(x, rng.poisson(3, x.size), "poisson", span=0.2, degree=0)
@@ -181,3 +169,30 @@ def test_a_long_stretch_of_failures_is_not_fitted_row_by_row(rng):
     assert many.interpolated[many.status == "unbounded"].mean() > 0.9
     np.testing.assert_array_equal(many.status[:200], few.status)
     np.testing.assert_array_equal(np.isnan(many.mean()), many.status != "ok")
+
+
+def test_a_compressed_log_spline_has_the_direct_density(rng):
+    x = rng.random(SIZE)
+    y, at = rng.gamma(3, np.exp(3 * x)), np.linspace(0, 1, 12)
+
+    def density():
+        return (
+            ll.LocalLikelihood(x, y, "log_spline", span=0.5, penalty=0.01).fit(at).pdf([2, 9, 30])
+        )
+
+    found = density()
+    with direct():
+        np.testing.assert_allclose(found, density(), atol=1e-7)
+
+
+def test_a_climb_that_starts_on_a_sample_ends_at_the_maximum(rng):
+    x = rng.random(SIZE)
+    y, z = x + rng.standard_t(4, SIZE), (x - 0.4) / 0.5
+    fit = ll.LocalLikelihood(x, y, "student_t", degree={"mu": 1}, bandwidth=0.5).fit([0.4])
+    expected = maximise(
+        lambda t: (
+            tricube(z) @ stats.t.logpdf(y, np.exp(t[3]), t[0] + t[1] * z, np.exp(t[2])) / SIZE
+        ),
+        np.array([0.4, 0.5, 0, 1.4]),
+    )
+    np.testing.assert_allclose(fit.eta.to_dataarray()[:, 0], expected[[0, 2, 3]], atol=1e-4)

@@ -10,6 +10,7 @@ import pytest
 from scipy import stats
 
 import locallik_pm as ll
+from tests.engine.test_large_data import direct
 from tests.oracles import maximise, tricube
 
 RNG = np.random.default_rng(5)
@@ -98,3 +99,75 @@ def test_pair(pair):
     band = fit.band("mean")
     assert band.lower < band.estimate < band.upper
     assert np.isfinite(fit.sample(5).posterior_predictive["y"]).all()
+
+
+@pytest.mark.parametrize("feature", FEATURES)
+def test_the_potential_and_leave_one_out_see_each_option(feature):
+    whole, at = model(feature), {"x": [0.2], "g": ["a"]}
+    with whole.to_pymc(at):
+        found = pm.find_MAP(progressbar=False, jitter=False, return_inferencedata=False)[
+            "local_mu_coef"
+        ]
+    np.testing.assert_allclose(found, whole.fit(at).coef["mu"], rtol=1e-4, atol=1e-5)
+
+    row = int(np.argmax(Y))
+    options = {
+        name: np.delete(value, row) if isinstance(value, np.ndarray) else value
+        for name, value in FEATURES[feature].items()
+    }
+    options.pop("adaptive", None)  # Its radius, like a shared value, is chosen once and then held.
+    x = pd.DataFrame({"x": X, "g": GROUP})[["x", "g"] if feature == "groups" else ["x"]]
+    bandwidth, degree = whole.fit(x.iloc[[row]]).radius.item(), whole.degree
+    if feature == "shared":
+        options = {"known": {"alpha": whole.fit(at).params["alpha"].item()}}
+    rest = ll.LocalLikelihood(
+        x.drop(row).reset_index(drop=True),
+        np.delete(Y, row),
+        "gamma",
+        degree=degree,
+        bandwidth=bandwidth,
+        **options,
+    )
+    given = {k: FEATURES[k][k][[row]] for k in ("offset", "regressors") if k == feature}
+    expected = rest.fit(x.iloc[[row]], **given).log_likelihood(Y[[row]]).item()
+    expected *= WEIGHT[row] / WEIGHT.mean() if feature == "weights" else 1
+    assert whole.loo().elpd_i[row].item() == pytest.approx(expected, abs=0.02)
+
+
+@pytest.mark.parametrize("feature", [name for name in FEATURES if name not in ("period", "kernel")])
+def test_on_the_equator_great_circles_are_a_line(feature):
+    x = pd.DataFrame({"lon": X, "lat": 0.0, "g": GROUP}).iloc[:, : 2 + (feature == "groups")]
+    km, options = np.radians(6371.0088), {"degree": 0, **FEATURES[feature]}
+    sphere = ll.LocalLikelihood(
+        x, Y, "gamma", bandwidth=0.45 * km, distance="great_circle", **options
+    )
+    line = ll.LocalLikelihood(x.drop(columns="lat"), Y, "gamma", bandwidth=0.45, **options)
+    found, expected = (each.fit(x[:9]).coef["mu"].values for each in (sphere, line))
+    np.testing.assert_allclose(found, expected, rtol=1e-5, atol=1e-6)
+    assert sphere.loo().elpd == pytest.approx(line.loo().elpd, rel=1e-5)
+
+
+def test_a_period_on_a_sphere_is_refused():
+    with pytest.raises(ValueError, match="with no period"):
+        ll.LocalLikelihood(np.c_[X, W], Y, distance="great_circle", period=[1, None])
+
+
+@pytest.mark.parametrize(
+    "feature", [name for name in FEATURES if name not in ("groups", "adaptive")]
+)
+def test_compression_serves_each_option_or_stands_aside(feature, rng):
+    x, at = rng.random(12_000), np.linspace(0, 1, 30)
+    y = rng.gamma(6, np.exp(x) / 6).clip(0.5, 3)
+    options = {
+        name: rng.random(x.size) if isinstance(value, np.ndarray) else value
+        for name, value in FEATURES[feature].items()
+    }
+
+    def results():
+        return (
+            ll.LocalLikelihood(x, y, "gamma", bandwidth=0.45, **options).fit(at).eta.to_dataarray()
+        )
+
+    found = results()
+    with direct():
+        np.testing.assert_allclose(found, results(), rtol=1e-5 * (feature == "shared"), atol=1e-7)

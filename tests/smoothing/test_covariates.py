@@ -272,3 +272,16 @@ def test_extrapolation_is_judged_across_the_date_line(rng, wrapped):
     model = ll.LocalLikelihood(x, x[:, 1], distance="great_circle", span=1, degree=0)
     fit = model.fit([[180, 50], [-175, 50], [185, 50], [0, 50], [180, 70], [0, -50]])
     assert fit.extrapolated.values.tolist() == [False] * 3 + [True] * 3
+
+
+@pytest.mark.parametrize("size", [400, 20_000])
+def test_a_row_opposite_the_target_does_not_depend_on_rounding(rng, size):
+    hours, at = rng.integers(0, 24, size), np.arange(24)
+    y = rng.poisson(np.exp(np.sin(hours / 4)))
+    exact, rounded = (
+        ll.LocalLikelihood(hours * unit, y, "poisson", period=24 * unit, bandwidth=np.inf).fit(
+            at * unit
+        )
+        for unit in (1, 0.1)
+    )
+    np.testing.assert_allclose(rounded.mean(), exact.mean(), rtol=1e-7)
