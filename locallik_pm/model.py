@@ -22,8 +22,9 @@ from locallik_pm.families.family import Family
 from locallik_pm.fit import Fit
 from locallik_pm.inputs.columns import Column
 from locallik_pm.inputs.parameters import family_name, read_prior
-from locallik_pm.inputs.partitions import Collections, in_memory, read_specification, streamed
+from locallik_pm.inputs.partitions import Collections
 from locallik_pm.inputs.specification import Specification, specify, with_known
+from locallik_pm.inputs.streams import in_memory, read_specification, streamed
 from locallik_pm.inputs.table import Table, name_arguments
 from locallik_pm.inputs.targets import Conditions, read_conditions, read_targets
 from locallik_pm.leave_out import Assessment

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from locallik_pm.base.arrays import Floats
+from locallik_pm.base.arrays import Floats, thinned
 from locallik_pm.base.status import OK
 from locallik_pm.base.tasks import with_progress
 from locallik_pm.leave_out import log_scores, pooled_score
@@ -58,9 +58,7 @@ def _tamed(scores: Floats) -> Floats:
     """Limit how far the worst few rows fall below the rest, so that no one row decides."""
     if scores.size < FEWEST_TAMED:
         return scores
-    poor, typical = np.quantile(
-        scores[:: scores.size // 4096 + 1], [WILD_SHARE, 0.5], method="higher"
-    )
+    poor, typical = np.quantile(thinned(scores), [WILD_SHARE, 0.5], method="higher")
     return np.maximum(scores, poor - max(WORST_LOSS, 3 * (typical - poor)))
 
 

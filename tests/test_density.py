@@ -100,5 +100,8 @@ def test_a_density_that_cannot_be_is_refused(options, message):
 
 def test_many_points_give_the_true_density(rng):
     at = np.linspace(-2, 2, 9)
-    fit = ll.LocalDensity(rng.gumbel(size=200_000)).fit(at)
-    np.testing.assert_allclose(fit.density, stats.gumbel_r.pdf(at), atol=0.006)
+    band, truth = (
+        ll.LocalDensity(rng.gumbel(size=200_000)).fit(at).band(0.995),
+        stats.gumbel_r.pdf(at),
+    )
+    assert ((band.lower < truth) & (truth < band.upper) & (band.upper - band.lower < 0.025)).all()

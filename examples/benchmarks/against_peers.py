@@ -8,6 +8,7 @@ Errors are the largest on the link scale, against an exact fit.
 
 import sys
 import warnings
+from itertools import product
 
 import numpy as np
 from peers import r_seconds, seconds
@@ -53,9 +54,8 @@ def one_curve(n, family, design, options, exact):
 
 def curves():
     for n in (2_000, 100_000, 1_000_000):
-        for family in R_FAMILY:
-            for design, options in (("even", {"bandwidth": 0.15}), ("skewed", {"span": 0.3})):
-                one_curve(n, family, design, options, exact=n == 100_000)
+        for case in product(R_FAMILY, ("even", "skewed"), ({"bandwidth": 0.15}, {"span": 0.3})):
+            one_curve(n, *case, exact=n == 100_000)
 
 
 def many_rows():

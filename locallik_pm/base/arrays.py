@@ -1,4 +1,4 @@
-"""Array types, and the limits on how large a job may be."""
+"""Array types, and how large a job, or a piece of one, may be."""
 
 import math
 
@@ -19,6 +19,11 @@ def in_pieces(length: int, width: float = 1, room: int = PIECE) -> list[slice]:
     """Cut a length into slices that each hold about `room` numbers, at `width` for each entry."""
     step = max(int(room / max(width, 1)), 1)
     return [slice(start, start + step) for start in range(0, length, step)]
+
+
+def thinned(values: Floats) -> Floats:
+    """Return a few thousand evenly spaced entries along the last axis: enough for a quantile."""
+    return values[..., :: values.shape[-1] // 4096 + 1]
 
 
 def check_size(what: str, **lengths: int) -> None:

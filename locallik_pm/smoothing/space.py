@@ -8,11 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from locallik_pm.base.arrays import Floats, Ints, Mask
-from locallik_pm.smoothing import kernels
+from locallik_pm.smoothing import kernels, remote
 from locallik_pm.smoothing.tree import bounding_boxes, spatial_order
 
 EARTH_RADIUS = 6371.0088  # The mean radius, in km.
-ISOLATION = 0.5  # In interquartile ranges.
 
 
 class Space(NamedTuple):
@@ -184,11 +183,8 @@ class Geometry:
     def isolated(self) -> Mask:
         """Which rows lie far from all others but one, so that only extrapolation reaches them."""
         counted = self.mass > 0 if self.mass.size else slice(None)
-        points, isolated = self._points[:, counted], np.zeros(self.size, bool)
-        low, high = np.quantile(points[:, :: points.shape[1] // 4096 + 1], [0.25, 0.75], axis=1)
-        if points.shape[1] >= 20 and (high > low).any() and not self.period.any():
-            gaps = _second_nearest(points[high > low] / (high - low)[high > low, None])
-            isolated[counted] = gaps > max(ISOLATION, 5 * np.median(gaps[:: gaps.size // 4096 + 1]))
+        isolated = np.zeros(self.size, bool)
+        isolated[counted] = not self.period.any() and remote.isolated(self._points[:, counted])
         return isolated
 
     @cached_property
@@ -271,7 +267,7 @@ class Geometry:
     def outside(self, points: Floats) -> Mask:
         """Tell which points lie beyond the convex hull of the ordinary columns."""
         if self.sphere:
-            return _outside_on_sphere(self._points.T, embed(points[:, :2].T, True).T)
+            return remote.outside_on_sphere(self._points.T, embed(points[:, :2].T, True).T)
         ordinary = np.flatnonzero((self.period == 0) & (self.limits[1] > self.limits[0]))
         beyond = (points[:, : len(self.columns)] < self.limits[0]) | (
             points[:, : len(self.columns)] > self.limits[1]
@@ -279,47 +275,10 @@ class Geometry:
         outside = beyond[:, self.period == 0].any(axis=1)
         if len(ordinary) in (2, 3):  # With more columns nearly every point is outside the hull.
             low, width = self.limits[0, ordinary], np.ptp(self.limits, axis=0)[ordinary]
-            outside |= _outside_hull(
+            outside |= remote.outside_hull(
                 (self.columns[ordinary].T - low) / width, (points[:, ordinary] - low) / width
             )
         return outside
-
-
-def _second_nearest(points: Floats) -> Floats:
-    if len(points) == 1 and (np.diff(x := points[0]) >= 0).all():
-        padded = np.r_[-np.inf, -np.inf, x, np.inf, np.inf]
-        nearest = np.maximum(x - padded[1:-3], padded[3:-1] - x)
-        return np.minimum(nearest, np.minimum(x - padded[:-4], padded[4:] - x))
-    from scipy.spatial import KDTree
-
-    return KDTree(points.T).query(points.T, [3])[0][:, 0]
-
-
-def _outside_hull(rows: Floats, points: Floats) -> Mask:
-    from scipy.spatial import ConvexHull, QhullError
-
-    outside = np.zeros(len(points), bool)
-    try:
-        faces = ConvexHull(rows).equations
-    except QhullError:  # The rows are collinear, so the ranges say all there is to say.
-        return outside
-    for face in faces:
-        outside |= points @ face[:-1] + face[-1] > 1e-9
-    return outside
-
-
-def _outside_on_sphere(rows: Floats, points: Floats) -> Mask:
-    """Take the hull in the gnomonic projection, where great circles are straight."""
-    centre = rows.mean(axis=0)
-    if not (rows @ centre > 0).all():  # The rows go most of the way round.
-        return np.zeros(len(points), bool)
-    plane, ahead = np.linalg.svd(centre[None])[2][1:].T, points @ centre > 0
-    flat, seen = (v @ plane / (v @ centre)[:, None] for v in (rows, points[ahead]))
-    low, width = flat.min(axis=0), np.maximum(np.ptp(flat, axis=0), 1e-12 / EARTH_RADIUS)
-    flat, seen = (flat - low) / width, (seen - low) / width
-    outside = ~ahead
-    outside[ahead] = (abs(seen - 0.5) > 0.5 + 1e-9).any(axis=1) | _outside_hull(flat, seen)
-    return outside
 
 
 def distinct(points: Floats) -> tuple[Floats, Ints]:

@@ -18,7 +18,7 @@ from hypothesis import strategies as st
 
 import locallik_pm as ll
 from locallik_pm.engine import streamed
-from locallik_pm.inputs import partitions
+from locallik_pm.inputs import streams
 from tests.engine.test_large_data import DESIGNS, SIZE
 from tests.oracles import CASES, local_glm
 
@@ -26,8 +26,8 @@ from tests.oracles import CASES, local_glm
 @pytest.fixture(autouse=True, scope="module")
 def small_collections_stay_on_the_workers():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(partitions, "MOST_COMPUTED", 1000)
-        patch.setattr(partitions, "SAMPLE", 2000)
+        patch.setattr(streams, "MOST_COMPUTED", 1000)
+        patch.setattr(streams, "SAMPLE", 2000)
         yield
 
 
@@ -198,7 +198,7 @@ def test_rows_that_cannot_be_pooled_are_computed_up_to_the_limit(rng, monkeypatc
         for hold in (lazy, list)
     ]
     assert fits[0].params.identical(fits[1].params)
-    monkeypatch.setattr(partitions, "MAX_RESULT_SIZE", 7000)
+    monkeypatch.setattr(streams, "MAX_RESULT_SIZE", 7000)
     with pytest.raises(ValueError, match=f"{reason}.* needs the rows in memory, but 4,000 rows"):
         ll.LocalLikelihood(lazy(x), lazy(y), **options)
 

@@ -1,0 +1,55 @@
+"""Which rows lie far from the rest, and which targets lie outside them all."""
+
+import numpy as np
+
+from locallik_pm.base.arrays import Floats, Mask, thinned
+
+ISOLATION, TYPICAL_GAPS = 0.5, 5.0  # The least gap: in interquartile ranges; in median gaps.
+FEWEST_ROWS = 20
+
+
+def isolated(points: Floats) -> Mask:
+    """Tell which points, shaped (coordinate, point), lie far from all the others but one."""
+    spread = np.ptp(np.quantile(thinned(points), [0.25, 0.75], axis=1), axis=0)
+    if points.shape[1] < FEWEST_ROWS or not spread.any():
+        return np.zeros(points.shape[1], bool)
+    gaps = _second_nearest(points[spread > 0] / spread[spread > 0, None])
+    return gaps > max(ISOLATION, TYPICAL_GAPS * np.median(thinned(gaps)))
+
+
+def _second_nearest(points: Floats) -> Floats:
+    if len(points) == 1 and (np.diff(x := points[0]) >= 0).all():
+        padded = np.r_[-np.inf, -np.inf, x, np.inf, np.inf]
+        nearest = np.maximum(x - padded[1:-3], padded[3:-1] - x)
+        return np.minimum(nearest, np.minimum(x - padded[:-4], padded[4:] - x))
+    from scipy.spatial import KDTree
+
+    return KDTree(points.T).query(points.T, [3])[0][:, 0]
+
+
+def outside_hull(rows: Floats, points: Floats) -> Mask:
+    """Tell which points lie beyond the convex hull of rows that span about 0 to 1."""
+    from scipy.spatial import ConvexHull, QhullError
+
+    outside = np.zeros(len(points), bool)
+    try:
+        faces = ConvexHull(rows).equations
+    except QhullError:  # The rows are collinear, so the ranges say all there is to say.
+        return outside
+    for face in faces:
+        outside |= points @ face[:-1] + face[-1] > 1e-9
+    return outside
+
+
+def outside_on_sphere(rows: Floats, points: Floats) -> Mask:
+    """Take the hull in the gnomonic projection, where great circles are straight."""
+    centre = rows.mean(axis=0)
+    if not (rows @ centre > 0).all():  # The rows go most of the way round.
+        return np.zeros(len(points), bool)
+    plane, ahead = np.linalg.svd(centre[None])[2][1:].T, points @ centre > 0
+    flat, seen = (v @ plane / (v @ centre)[:, None] for v in (rows, points[ahead]))
+    low, width = flat.min(axis=0), np.maximum(np.ptp(flat, axis=0), 1e-16)
+    flat, seen = (flat - low) / width, (seen - low) / width
+    outside = ~ahead
+    outside[ahead] = (abs(seen - 0.5) > 0.5 + 1e-9).any(axis=1) | outside_hull(flat, seen)
+    return outside
