@@ -10,6 +10,7 @@ nav:
   - Inside a PyMC model: pymc.md
   - Coming from locfit and mgwr: migrating.md
   - Performance: performance.md
+  - Large data: large-data.md
   - Limits: limits.md
   - Architecture: architecture.md
   - API reference: api.md

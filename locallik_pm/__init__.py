@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from locallik_pm.model import LocalLikelihood, load
     from locallik_pm.selection import Selection, select
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Between",
     "ExponentialFamily",

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from locallik_pm.base.arrays import Floats
+from locallik_pm.base.arrays import Floats, thinned
 from locallik_pm.base.messages import probability, refuse_rows
 from locallik_pm.base.status import NAMES, warn_of_failures
 from locallik_pm.estimate import Estimate, estimate
@@ -29,13 +29,29 @@ from locallik_pm.smoothing.mesh import stretched
 from locallik_pm.smoothing.space import Geometry
 
 # The fewest and most cells along each axis, by the number of columns.
-CELLS, SEARCH_CELLS = {1: (4000, 400_000), 2: (180, 600)}, {1: (400, 8000), 2: (36, 120)}
+CELLS, SEARCH_CELLS = {1: (4000, 400_000), 2: (180, 600)}, {1: (400, 8000), 2: (48, 120)}
 CELLS_IN_A_LENGTH, FEWEST_IN_A_LENGTH, LOCAL_SHARE = 8, 3, 0.1
+CELLS_IN_A_WINDOW = 15  # For each column.
 MARGIN, WIDE_KERNEL = 10.0, 5.0  # In ranges of the points; in bandwidths.
 NO_EXPOSURE = -60.0
 # A search for a start would see only points, which have no exposure.
 COUNTS = replace(poisson, init={"mu": 0.1}, recipe=None)
 NARROWEST = 0.04  # Below this span, leave-one-out rewards spikes on rounded or tied points.
+
+
+def _resolved_span(problem: Problem) -> float:
+    """Return the least span whose windows hold cells enough. Below it, a peak can hide between."""
+    geometry = problem.geometry
+    scaled, is_point = (
+        geometry.columns / np.array(problem.smoothing.scale)[:, None],
+        geometry.mass > 0,
+    )
+    points, cells = thinned(scaled[:, is_point]), scaled[:, ~is_point]
+    wanted, shares = min(CELLS_IN_A_WINDOW * len(points), cells.shape[1] - 1), []
+    for centre in points.T[:: points.shape[1] // 40 + 1, :, None]:
+        radius = np.partition(np.linalg.norm(cells - centre, axis=0), wanted)[wanted]
+        shares.append(np.mean(np.linalg.norm(points - centre, axis=0) < radius))
+    return float(np.quantile(shares, 0.9))
 
 
 class LocalDensity:
@@ -186,7 +202,10 @@ class LocalDensity:
                 np.clip((problem.geometry.size / 4) ** (1 / columns), *SEARCH_CELLS[columns])
             )
             coarse = self._on_grid(problem, (cells, cells), 0.1)
-            chosen = choose_smoothing(coarse, unknown._replace(scale=False, narrowest=NARROWEST))
+            chosen = choose_smoothing(
+                coarse,
+                unknown._replace(scale=False, narrowest=max(NARROWEST, _resolved_span(coarse))),
+            )
             span = min(chosen.smoothing.span or 1.0, np.inf if self._has_global_fit else 1.0)
             problem = replace(problem, smoothing=replace(chosen.smoothing, span=span))
         return self._on_grid(problem, CELLS[columns], MARGIN)

@@ -9,7 +9,7 @@ import numpy as np
 from locallik_pm.base.arrays import Floats, Ints, in_pieces
 from locallik_pm.base.matrices import packed_index
 from locallik_pm.base.status import INVALID, OK
-from locallik_pm.engine.census import on_census
+from locallik_pm.engine.census import census_of, on_census
 from locallik_pm.engine.driver import Solution
 from locallik_pm.engine.interpolate import at_many
 from locallik_pm.engine.run import Job, solve
@@ -98,7 +98,7 @@ def pooled_score(problem: Problem) -> tuple[int, float]:
     score, _ = _derivatives(pooled, outputs)
     loss = np.einsum("ar,rab,br->r", score, fitted.spread[which], score)
     each, whole = geometry.weight * outputs[0] - geometry.square * loss, geometry.weight.sum()
-    good = np.isfinite(each)
+    good = np.isfinite(each) & ~census_of(problem).isolated
     rows = problem.observations.size / whole
     return round(rows * geometry.weight[good].sum()), rows * each[good].sum()
 

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from locallik_pm.base.arrays import Floats, thinned
 from locallik_pm.base.status import OK
 from locallik_pm.base.tasks import with_progress
 from locallik_pm.leave_out import log_scores, pooled_score
@@ -15,7 +14,6 @@ from locallik_pm.shared import settle_shared
 
 # The best score alone often picks a span that is far too small, so smoother wins a near tie.
 NEAR_TIE = 1.0
-WILD_SHARE, WORST_LOSS, FEWEST_TAMED = 0.01, 10.0, 20
 RATIO = 0.68
 STRETCHES = (0.125, 0.25, 0.5, 1.0, 2.0, 4.0, np.inf)
 BORROWING = (0.0, 0.003, 0.01, 0.03, 0.1, 0.3, 0.6, 1.0)
@@ -52,14 +50,6 @@ def choose_smoothing(problem: Problem, unknown: Open) -> Problem:
     for _ in with_progress(search.steps(unknown), None, "Choosing the smoothing"):
         pass
     return replace(search.best, shared=None)
-
-
-def _tamed(scores: Floats) -> Floats:
-    """Limit how far the worst few rows fall below the rest, so that no one row decides."""
-    if scores.size < FEWEST_TAMED:
-        return scores
-    poor, typical = np.quantile(thinned(scores), [WILD_SHARE, 0.5], method="higher")
-    return np.maximum(scores, poor - max(WORST_LOSS, 3 * (typical - poor)))
 
 
 def _with_span(problem: Problem, span: float) -> Problem:
@@ -100,11 +90,7 @@ class _Search:
         scores, status = log_scores(settled, fits)
         judged = (status == OK) & ~problem.geometry.isolated
         weight = np.broadcast_to(problem.observations.relative_weight, judged.shape)[judged]
-        scores, mass = scores[judged], problem.geometry.mass
-        # A density's points and cells have scores of different kinds.
-        for kind in (mass[judged] == 0, mass[judged] > 0) if mass.size else [slice(None)]:
-            scores[kind] = _tamed(scores[kind])
-        return Score(weight.size, float(scores @ weight))
+        return Score(weight.size, float(scores[judged] @ weight))
 
     def steps(self, unknown: Open) -> Iterator[None]:
         smoothing = self.best.smoothing

@@ -105,3 +105,10 @@ def test_many_points_give_the_true_density(rng):
         stats.gumbel_r.pdf(at),
     )
     assert ((band.lower < truth) & (truth < band.upper) & (band.upper - band.lower < 0.025)).all()
+
+
+def test_the_default_is_smooth_on_a_correlated_normal(rng):
+    truth = stats.multivariate_normal([0, 0], [[1, 0.9], [0.9, 1]])
+    x = truth.rvs(1000, rng)
+    errors = ll.LocalDensity(x).fit(x[:100]).density / truth.pdf(x[:100]) - 1
+    assert np.median(abs(errors)) < 0.08

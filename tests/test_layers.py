@@ -48,7 +48,11 @@ def test_imports_run_downward(path):
 
 @pytest.mark.parametrize(
     ("private", "homes"),
-    [("pytensor.link", {"backend.py"}), ("numba.core", {"jit.py", "records.py"})],
+    [
+        ("pytensor.link", {"backend.py"}),
+        ("numba.core", {"jit.py", "records.py"}),
+        ("arviz_stats.utils", {"rows.py"}),
+    ],
 )
 def test_private_apis_stay_in_their_modules(private, homes):
     users = {

@@ -204,10 +204,18 @@ def test_the_global_test_holds_its_size_and_has_power(rng, counts):
     assert ll.LocalLikelihood(*counts, "poisson", degree=1).test_global(99, 0).pvalue == 0.01
 
 
-@pytest.mark.parametrize(("x", "y"), [(1.2, 0), (3, 0), (100, 0), (0.999, 30)])
-def test_one_wild_row_does_not_choose_the_span(rng, x, y):
+def test_a_peak_in_a_few_rows_is_not_smoothed_away(rng):
+    x = np.arange(2000)
+    y = rng.poisson(20 + 200 * np.exp(-0.5 * ((x - 300) / 4) ** 2))
+    assert ll.LocalLikelihood(x, y, "poisson").fit([300]).mean().item() == pytest.approx(
+        220, rel=0.15
+    )
+
+
+@pytest.mark.parametrize("x", [1.2, 3, 100])
+def test_one_isolated_row_does_not_choose_the_span(rng, x):
     xs, at = rng.random(500), np.linspace(0.05, 0.6, 50)
-    model = ll.LocalLikelihood(np.r_[xs, x], np.r_[rng.normal(np.sin(12 * xs), 0.3), y])
+    model = ll.LocalLikelihood(np.r_[xs, x], np.r_[rng.normal(np.sin(12 * xs), 0.3), 0])
     assert np.sqrt(np.mean((model.fit(at).mean() - np.sin(12 * at)) ** 2)) < 0.1
 
 

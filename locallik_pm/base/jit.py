@@ -1,7 +1,9 @@
 """Numba decorators, and calls to a C function by its address."""
 
+import hashlib
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numba
@@ -20,8 +22,21 @@ EXACT = {"contract"}
 REORDERED = {"contract", "reassoc", "nsz"}
 
 
+def edition_of(package: Path) -> str:
+    """Return a name for the present text of the layers that hold compiled code."""
+    files = (
+        path for layer in ("base", "smoothing", "engine") for path in (package / layer).glob("*.py")
+    )
+    return hashlib.sha256(b"".join(map(Path.read_bytes, sorted(files)))).hexdigest()[:8]
+
+
+EDITION = edition_of(Path(__file__).parents[1])
+
+
 def _compiler(**options: Any) -> Callable[[Callable[..., Any]], Any]:
     def compile_lazily(function: Callable[..., Any]) -> Any:
+        # Numba's cache goes by this name, and would not notice a change in a function's callees.
+        function.__qualname__ = f"{function.__name__}_{EDITION}"
         common = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, **options}
         try:
             return numba.njit(cache=True, **common)(function)

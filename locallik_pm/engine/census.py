@@ -2,18 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
-from locallik_pm.base.arrays import Floats, Ints
+from locallik_pm.base.arrays import Floats, Ints, Mask
 from locallik_pm.base.jit import compiled
 from locallik_pm.engine.anchors import find_mixtures
 from locallik_pm.engine.nodes import Mixture
 from locallik_pm.engine.pooling import Pooled, Recipe, edges_of, origin_of, pool, with_radii
-from locallik_pm.engine.records import model_of
+from locallik_pm.engine.translate import model_of
 from locallik_pm.problem import Observations, Problem
 from locallik_pm.smoothing.neighbors import rank_on_line
+from locallik_pm.smoothing.remote import isolated
 
 MOST_ANCHORS = 40
 SAMPLED_PER_SEGMENT, NODES, TAIL_CUTS = 4, 3, 4096
@@ -32,6 +33,13 @@ class Census:
     edges: Floats
     below: Ints
     pooled: Pooled
+
+    @cached_property
+    def isolated(self) -> Mask:
+        """Which of the pooled rows stand for isolated ones."""
+        counts = np.diff(self.below)
+        starts, copies = self.edges[:-1][counts > 0], np.minimum(counts[counts > 0], 3)
+        return isolated(starts.repeat(copies)[None])[copies.cumsum() - 1][self.pooled.segment]
 
     def radius(self, count: float, centres: Floats) -> Floats:
         """Return roughly the distance that holds `count` rows, were they even in each segment."""

@@ -196,13 +196,13 @@ def _attempt(
     return status
 
 
-@inner
-def _has_heavy_rows(request: Request, t: int, out: Solution) -> bool:
-    """Tell whether the scores are so wild that HC3 would inflate rows that blocks hide."""
+@entry
+def has_heavy_rows(covariance: Floats, inverse: Floats, coefficients: int, rows: float) -> bool:
+    """Tell whether the scores are so wild that HC3 would inflate rows that pooling hides."""
     worst = 0.0
-    for c in range(request.chosen.size if request.robust else 0):
-        worst = max(worst, out.covariance[t, c, c] / out.inverse[t, c, c])
-    return worst * out.coef.shape[1] > GREATEST_INFLATION * out.rows[t]
+    for c in range(len(covariance)):
+        worst = max(worst, covariance[c, c] / inverse[c, c])
+    return worst * coefficients > GREATEST_INFLATION * rows
 
 
 @merged
@@ -258,7 +258,11 @@ def _solve_from(
             status = _attempt(space, model, penalty, request, t, size, gain, last, work, out)
             if not widest:
                 break
-            if status == OK and _has_heavy_rows(request, t, out):
+            if (
+                status == OK
+                and request.robust
+                and has_heavy_rows(out.covariance[t], out.inverse[t], model.start.size, out.rows[t])
+            ):
                 widest = 0.0
                 continue
             if status == OK:

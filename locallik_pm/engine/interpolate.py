@@ -18,6 +18,7 @@ MANY_TARGETS = 5000
 # A quadratic through every other node must meet the rest within this many standard errors. The
 # quartic through all of them, which is what is used, is then closer still.
 TOLERANCE = 0.05
+VARIANCE_RATIO = 16  # Along a cell. Beyond it, a standard error cannot be interpolated.
 SIDE, FEWEST_ROWS, MOST_COLUMNS = 5, 300, 3
 FIRST_CELLS, FINEST = 18, 2**44  # The most cells to begin with, in halvings; the most along a side.
 GIVE_UP = -1
@@ -159,7 +160,9 @@ def _passes(result: Result, chosen: Ints, node_of: Ints, columns: int) -> Mask:
     for axis in range(1, columns + 1):
         guess = np.moveaxis(np.tensordot(QUADRATIC, guess, (1, axis)), 0, axis)
     variance = np.diagonal(result.inverse, axis1=1, axis2=2)[node_of]
-    return ((guess.reshape(values.shape) - values) ** 2 <= TOLERANCE**2 * variance).all(axis=(1, 2))
+    least = variance.min(axis=1, keepdims=True)
+    close = (guess.reshape(values.shape) - values) ** 2 <= TOLERANCE**2 * least
+    return (close & (variance <= VARIANCE_RATIO**columns * least)).all(axis=(1, 2))
 
 
 @inlined

@@ -12,8 +12,8 @@ import numpy as np
 
 from locallik_pm.base.arrays import Floats, Ints
 from locallik_pm.engine.nodes import Mixture, chebyshev_nodes, make_room, pool_rows
-from locallik_pm.engine.records import model_of
 from locallik_pm.engine.start import starting_point
+from locallik_pm.engine.translate import model_of
 from locallik_pm.problem import Observations, Problem
 from locallik_pm.smoothing.space import Geometry, Smoothing
 

@@ -18,8 +18,8 @@ from locallik_pm.engine.driver import (
     Solution,
     solve_targets,
 )
-from locallik_pm.engine.records import model_of, penalty_of
 from locallik_pm.engine.state import Model
+from locallik_pm.engine.translate import model_of, penalty_of
 from locallik_pm.problem import Problem
 from locallik_pm.smoothing.kernels import CUSTOM, GAUSSIAN
 from locallik_pm.smoothing.tree import spatial_order

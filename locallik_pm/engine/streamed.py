@@ -14,7 +14,7 @@ from locallik_pm.base.arrays import Floats, Ints, Mask, in_pieces
 from locallik_pm.base.status import NOT_CONVERGED, OK
 from locallik_pm.engine.anchors import NODES
 from locallik_pm.engine.census import kth_distances, mixtures_of
-from locallik_pm.engine.driver import AGREEMENT, SOLVE, STAY, Solution
+from locallik_pm.engine.driver import AGREEMENT, SOLVE, STAY, Solution, has_heavy_rows
 from locallik_pm.engine.pooling import (
     Recipe,
     cuts_near,
@@ -24,8 +24,8 @@ from locallik_pm.engine.pooling import (
     pool,
     with_radii,
 )
-from locallik_pm.engine.records import model_of
 from locallik_pm.engine.run import Job, allocate, blank_failures, fill, solve
+from locallik_pm.engine.translate import model_of
 from locallik_pm.problem import Observations, Problem
 from locallik_pm.smoothing.kernels import extent_of
 from locallik_pm.smoothing.space import Geometry, Smoothing
@@ -109,7 +109,10 @@ def _solve_batch(problem: Problem, points: Floats, job: Job) -> Solution:
     # Where a fit failed, there is nothing to evaluate.
     asked = (rows > 0) & (job.mode != STAY or np.isfinite(job.given).all(axis=1))
     doubtful = asked & ~agreed
-    for group in _groups(ranks, np.flatnonzero(doubtful & (rows <= MOST_FETCHED))):
+    heavy = np.zeros(len(points), bool)
+    for t in everything if job.covariance == "robust" else ():
+        heavy[t] = has_heavy_rows(out.covariance[t], out.inverse[t], out.coef.shape[1], out.rows[t])
+    for group in _groups(ranks, np.flatnonzero((doubtful | heavy) & (rows <= MOST_FETCHED))):
         fill(out, group, on(_as_rows(problem, _fetch(problem, ends[group])), group, job))
     if (lost := np.flatnonzero(doubtful & (rows > MOST_FETCHED))).size:
         # Weights of both signs hide why a fit fails. The sample may show it.

@@ -4,7 +4,6 @@ import hashlib
 import math
 import os
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 import numba
@@ -28,15 +27,9 @@ NAMESPACE = {
 }
 
 
-@cache
-def _library_text() -> bytes:
-    modules = (elementary, jit, quadrature, special, vectors)
-    return b"".join(Path(str(module.__file__)).read_bytes() for module in modules)
-
-
 def fingerprint(source: str) -> str:
     """Return a name that changes with the source, and with any function that it may call."""
-    return "locallik_" + hashlib.sha256(_library_text() + source.encode()).hexdigest()[:32]
+    return "locallik_" + hashlib.sha256((jit.EDITION + source).encode()).hexdigest()[:32]
 
 
 def compile_source(source: str, signature: Any = None, borrowed: Any = None) -> Any:

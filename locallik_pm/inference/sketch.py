@@ -17,8 +17,8 @@ from locallik_pm.engine.pooling import (
     pool,
     with_radii,
 )
-from locallik_pm.engine.records import model_of
 from locallik_pm.engine.run import Job, solve
+from locallik_pm.engine.translate import model_of
 from locallik_pm.estimate import Estimate
 from locallik_pm.smoothing.kernels import extent_of
 

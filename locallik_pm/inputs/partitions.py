@@ -81,6 +81,7 @@ def _on_partition(work: Any, shell: Collections, names: list[str], values: Seque
 
 
 def computed(*collections: Any) -> tuple[Any, ...]:
+    """Compute on the client in `options`, or else on Dask's current scheduler."""
     import dask
 
     return dask.compute(*collections, scheduler=settings().client)

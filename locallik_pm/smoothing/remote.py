@@ -4,7 +4,7 @@ import numpy as np
 
 from locallik_pm.base.arrays import Floats, Mask, thinned
 
-ISOLATION, TYPICAL_GAPS = 0.5, 5.0  # The least gap: in interquartile ranges; in median gaps.
+ISOLATION, TYPICAL_GAPS = 0.25, 5.0  # The least gap: in interquartile ranges; in median gaps.
 FEWEST_ROWS = 20
 
 

@@ -1,6 +1,8 @@
 import os
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 
@@ -8,6 +10,7 @@ from locallik_pm.base import jit
 from locallik_pm.graphs import backend
 from locallik_pm.graphs.algebra import scalars
 from locallik_pm.graphs.lowering import RowFunction
+from locallik_pm.smoothing.tree import node_ranges
 
 SCRIPT = """
 import locallik_pm as ll
@@ -38,3 +41,14 @@ def test_the_engine_compiles_where_numba_has_nowhere_to_cache():
     names = {}
     exec("def double(x): return 2 * x", names)
     assert jit.compiled(names["double"])(4) == 8
+
+
+def test_a_change_to_any_compiled_module_starts_a_new_cache(tmp_path):
+    package = Path(jit.__file__).parents[1]
+    copy = shutil.copytree(package, tmp_path / "copy", ignore=shutil.ignore_patterns("__pycache__"))
+    assert jit.edition_of(copy) == jit.EDITION
+    with (copy / "engine" / "sums.py").open("a") as file:
+        file.write("CHUNK = 128")
+    assert jit.edition_of(copy) != jit.EDITION
+    node_ranges(4, 2)
+    assert list(Path(node_ranges.stats.cache_path).glob(f"*node_ranges_{jit.EDITION}*.nbi"))

@@ -196,3 +196,12 @@ def test_a_climb_that_starts_on_a_sample_ends_at_the_maximum(rng):
         np.array([0.4, 0.5, 0, 1.4]),
     )
     np.testing.assert_allclose(fit.eta.to_dataarray()[:, 0], expected[[0, 2, 3]], atol=1e-4)
+
+
+def test_leverage_is_interpolated_accurately_beside_a_far_row(rng):
+    x = np.r_[9999, rng.random(3000)]
+    y = rng.normal(size=x.size)
+    models = [ll.LocalLikelihood(x, y, span=1, known={"sigma": 1}, exact=e) for e in (False, True)]
+    with pytest.warns(ll.FitWarning, match="1 of 3001 leave-one-out fits"):
+        quick, exact = (model.diagnostics()["leverage"] for model in models)
+    np.testing.assert_allclose(quick, exact, rtol=0.01)

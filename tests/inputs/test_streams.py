@@ -217,3 +217,14 @@ def test_a_bad_row_is_named_with_its_partition(rows):
     y = np.where(np.arange(SIZE) == 2 * 2900 + 14, 2.5, rows[1])
     with pytest.raises(ValueError, match=r"In partition 2, y has 1 fractional value \(row 14\)"):
         ll.LocalLikelihood(lazy(rows[0]), lazy(y), "poisson")
+
+
+def test_one_far_row_does_not_choose_the_span(rows):
+    found, expected = both(np.r_[9999, rows[0][1:]], rows[1], "poisson")
+    assert found.span == pytest.approx(expected.span, rel=0.25)
+    assert expected.span < 0.7
+
+
+def test_an_outlier_widens_the_band_as_it_does_in_memory(rows, rng):
+    y = np.r_[999, rng.normal(size=SIZE - 1)]
+    assert_same(both(rows[0], y, "normal", span=0.3), np.linspace(0, 1, 20))
