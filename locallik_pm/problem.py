@@ -87,11 +87,12 @@ class Observations:
     @cached_property
     def table(self) -> Floats:
         """The columns that the compiled likelihood reads, then the offsets and regressors."""
-        columns = self.likelihood.rows.prepare(*self.data)
+        prepare = self.likelihood.rows.prepare
+        columns = self.data[0][None] if prepare.is_first_input else prepare(*self.data)
         if columns.ndim == 1:
             columns = np.repeat(columns[:, None], self.geometry.size, axis=1)
         if not self.offsets and not len(self.regressors):
-            return columns
+            return np.require(columns, float, ["C", "W"])
         return np.vstack([columns, *self.offsets.values(), self.regressors])
 
     @property

@@ -14,7 +14,7 @@ from locallik_pm.smoothing.space import Space
 from locallik_pm.smoothing.tree import next_node, node_ranges
 from locallik_pm.smoothing.windows import set_singles
 
-LEAF = 128
+LEAF, MOST_LEAVES = 128, 2**14
 
 
 class Blocks(NamedTuple):
@@ -49,7 +49,10 @@ def _merge_upwards(ends: Floats, room: Room, weights: Floats) -> None:
 def build_blocks(space: Space, model: Model, mixture: Mixture, count: int) -> Blocks:
     """Build the tree with `count` nodes a block."""
     x, channels = space.x[0], weight_channels(space)
-    ranges, room = node_ranges(x.size, LEAF), make_room(model, mixture, count, len(channels) or 1)
+    ranges, room = (
+        node_ranges(x.size, max(LEAF, x.size // MOST_LEAVES)),
+        make_room(model, mixture, count, len(channels) or 1),
+    )
     ends, leaves = x[ranges - [0, 1]], slice(len(ranges) // 2, None)
     weights = np.zeros((len(ranges), len(room.mass), count))
     pool_rows(model, mixture, x, channels, ranges[leaves], ends[leaves], room, weights[leaves])

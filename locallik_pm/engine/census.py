@@ -85,13 +85,14 @@ def kth_distances(problem: Problem, centres: Floats, count: int) -> Floats:
     # The guess is usually out by few rows, so the first trials crowd around it.
     shares = np.sinh(np.linspace(-1, 1, tries) * np.arcsinh(doubt)) / doubt
     trials = guess[:, None] + (high - low)[:, None] / 2 * shares
-    pending = np.arange(centres.size)
+    pending, low = np.arange(centres.size), np.zeros(centres.size)
     while pending.size:
         trials = np.c_[np.full(pending.size, -1.0), trials, np.full(pending.size, np.inf)]
         work = partial(_tally_part, centres[pending], trials)
         within, inside, outside = problem.observations.summarise(work, _merged)
         each, enough = np.arange(pending.size), (within >= count).argmax(axis=1)
-        low[pending], high[pending] = outside[each, enough - 1], inside[each, enough]
+        low[pending] = np.maximum(low[pending], outside[each, enough - 1])
+        high[pending] = inside[each, enough]
         pending = pending[low[pending] < high[pending]]
         trials = np.linspace(low[pending], high[pending], tries, axis=1)
     return high

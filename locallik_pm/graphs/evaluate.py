@@ -31,6 +31,11 @@ class ArrayFunction:
             if isinstance(value, Constant)
         }
 
+    @property
+    def is_first_input(self) -> bool:
+        """Whether it would only copy that input."""
+        return self._outputs == self._inputs[:1]
+
     def __call__(self, *columns: Any) -> Floats:
         """Return an array with one leading entry per output."""
         arrays = [np.asarray(column, float) for column in columns]
