@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from locallik_pm.base.arrays import Floats, Ints
+from locallik_pm.base.pickling import FromFields
 from locallik_pm.families.likelihood import Likelihood
 from locallik_pm.prior import Prior
 from locallik_pm.smoothing.basis import Basis, make_basis
@@ -36,7 +37,7 @@ class Prepared:
 
 
 @dataclass(frozen=True, eq=False)
-class Observations:
+class Observations(FromFields):
     """The rows, in the geometry's order. Problems that differ in smoothing alone share them.
 
     Attributes
@@ -63,9 +64,6 @@ class Observations:
     order: Ints
     stream: Stream | None = None
     prepared: Prepared = field(default_factory=Prepared, init=False, repr=False)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"prepared": Prepared()}
 
     @property
     def size(self) -> int:
@@ -158,7 +156,7 @@ class Shared(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Problem:
+class Problem(FromFields):
     """Everything that defines the fit at any target.
 
     Attributes

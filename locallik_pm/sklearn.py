@@ -1,7 +1,7 @@
 """Local likelihood as scikit-learn estimators."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from typing import Any, Self
 
@@ -35,7 +35,7 @@ def _unmasked(values: Any) -> Any:
 
 
 def _as_numbers(x: Any) -> tuple[Any, list[str]]:
-    """Return X with dates and durations in days, whatever their unit, and each column's kind."""
+    """Return X with dates and durations in days, and the columns' kinds if it has any such."""
     frame = x
     if type(x).__module__.startswith("polars.dataframe") and any(
         kind.is_temporal() for kind in x.dtypes
@@ -76,14 +76,13 @@ def _default_degree(x: Floats) -> int | None:
 
 class _LocalEstimator(BaseEstimator):
     degree: Any
+    _kinds: Sequence[str] = ()  # Of each column, if any holds dates or durations.
 
     def _validated(self, x: Any, y: Any, weights: Any, **checks: Any) -> tuple[Floats, Any]:
         """Check what ``validate_data`` would hide: indexes, masks, and the units of dates."""
         _check_indexes(X=x, y=y, weights=weights)
-        x, kinds = _as_numbers(x)
-        x, y = validate_data(self, x, _unmasked(y), dtype=np.float64, **checks)
-        self.kinds_ = kinds or ["number"] * x.shape[1]
-        return x, y
+        x, self._kinds = _as_numbers(x)
+        return validate_data(self, x, _unmasked(y), dtype=np.float64, **checks)
 
     def _targets(self, x: Any) -> Floats:
         check_is_fitted(self)
@@ -92,22 +91,23 @@ class _LocalEstimator(BaseEstimator):
             x = x[names]
         x, kinds = _as_numbers(x)
         x = validate_data(self, x, reset=False, dtype=np.float64)
-        if (kinds or ["number"] * x.shape[1]) != self.kinds_:
-            raise ValueError(f"X must hold what it held in fit, column by column: {self.kinds_}")
+        if kinds != list(self._kinds):
+            raise ValueError(f"X must hold what it held in fit: {self._kinds or 'numbers'}")
         return x[:, self.columns_]
 
     def _by_column(self, value: Any) -> Any:
         """Return a bandwidth or scale for the columns in use, with durations in days."""
+        kinds = self._kinds or ["number"] * self.n_features_in_
         if isinstance(value, Mapping):
-            names = getattr(self, "feature_names_in_", [f"x{j}" for j in range(len(self.kinds_))])
+            names = getattr(self, "feature_names_in_", [f"x{j}" for j in range(len(kinds))])
             named = {choose(name, names, "column"): entry for name, entry in value.items()}
             value = [named.get(name) for name in names]
         if value is None or isinstance(value, bool | np.bool_):
             return value
-        entries = [value] * len(self.kinds_) if np.ndim(value) == 0 else list(value)
-        if len(entries) != len(self.kinds_):
+        entries = [value] * len(kinds) if np.ndim(value) == 0 else list(value)
+        if len(entries) != len(kinds):
             return value
-        return [_as_length(entries[j], self.kinds_[j]) for j in self.columns_]
+        return [_as_length(entries[j], kinds[j]) for j in self.columns_.tolist()]
 
     def _fit(self, x: Floats, y: Any, family: Any, weights: Any, **options: Any) -> Self:
         if len(x) < 2:

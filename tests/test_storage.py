@@ -148,3 +148,13 @@ def test_binned_labels_are_saved(noisy, tmp_path):
     fit = ll.LocalLikelihood(x, noisy[1], span=0.5, borrow=0.5).fit(x[:5])
     fit.save(tmp_path / "fit.nc")
     assert ll.load(tmp_path / "fit.nc").model.fit(x[:5]).params.identical(fit.params)
+
+
+def test_pickles_from_the_first_release_open():
+    fit, density = pickle.loads((Path(__file__).parent / "data" / "0.1.0.pickle").read_bytes())
+    x = np.linspace(0, 1, 30) ** 2
+    fresh = ll.LocalLikelihood(x, np.arange(30) % 4, "poisson", span=0.8).fit([0.3])
+    for each in (fit, fit.model.fit([0.3])):
+        np.testing.assert_allclose(each.band("mu").upper, fresh.band("mu").upper)
+    expected = ll.LocalDensity(x, span=0.8).fit([0.3]).density
+    np.testing.assert_allclose(density.fit([0.3]).density, expected)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from locallik_pm.base.arrays import Floats, Ints, Mask
+from locallik_pm.base.pickling import FromFields
 from locallik_pm.smoothing import kernels, remote
 from locallik_pm.smoothing.tree import bounding_boxes, spatial_order
 
@@ -24,10 +25,8 @@ class Space(NamedTuple):
     x: Floats
     codes: Floats
     weight: Floats
-    square: Floats
     mass: Floats
     boxes: Floats  # Empty on a line, where the rows are simply sorted.
-    counted: Floats  # On a line, the x of the rows that have mass, over three turns of any period.
     metric: Floats  # Multiplies each coordinate's difference; 0 for an infinite bandwidth.
     reach: Floats  # The unit of z where the bandwidth is infinite.
     period: Floats  # 0 for an ordinary column.
@@ -36,6 +35,8 @@ class Space(NamedTuple):
     sphere: bool
     kernel: int
     by_neighbors: bool
+    square: Floats = np.empty(0)
+    counted: Floats = np.empty(0)  # On a line, the x of rows with mass, over 3 turns of any period.
 
 
 @dataclass(frozen=True)
@@ -90,7 +91,7 @@ def wrap(columns: Floats, period: Floats) -> Floats:
 
 
 @dataclass(frozen=True, eq=False)
-class Geometry:
+class Geometry(FromFields):
     """The rows' covariates, in an order that keeps near rows together.
 
     Attributes
@@ -222,10 +223,8 @@ class Geometry:
             self._points,
             self.codes,
             self.weight,
-            self.square,
             self.mass,
             self._boxes,
-            self._counted,
             metric,
             np.where(reach > 0, reach, 1.0),
             period,
@@ -234,6 +233,8 @@ class Geometry:
             self.sphere,
             kernels.CUSTOM if callable(kernel) else kernels.NAMES.index(kernel),
             smoothing.by_neighbors and bool(metric.any()),
+            self.square,
+            self._counted,
         )
 
     def targets(self, points: Floats, smoothing: Smoothing, leave_out: bool = False) -> Floats:
