@@ -112,6 +112,8 @@ def _derivatives(problem: Problem, outputs: Floats) -> tuple[Floats, Floats]:
 
 def _without_own_row(hat: Floats, score: Floats) -> Floats:
     """Return (I - hat)⁻¹ score for every row at once, by Gauss-Jordan elimination."""
+    if len(hat) == 1:
+        return score / (1.0 - hat[0])
     system = np.concatenate([np.eye(len(hat))[..., None] - hat, score[:, None]], axis=1)
     for a in range(len(hat)):
         pivot = system[a, a + 1 :] / system[a, a]

@@ -87,7 +87,8 @@ class _Pieces:
         own = np.ascontiguousarray(own if pending.size == len(own) else own[pending])
         low = np.array([column.min() for column in own.T])
         whole = np.array([column.max() for column in own.T]) - low
-        place = (own - low) / np.where(whole > 0, whole, 1.0)
+        place = own - low
+        place *= 1.0 / np.where(whole > 0, whole, 1.0)
         budget, outer = _count_distinct(own), np.ones(SIDE ** (columns - 1))
         corners, halves = (np.array(list(product(range(n), repeat=columns))) for n in (SIDE, 2))
         side = 2 ** min(level, FIRST_CELLS // columns)

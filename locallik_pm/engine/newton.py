@@ -10,7 +10,7 @@ from locallik_pm.engine.state import Model, Penalty, Work
 from locallik_pm.engine.sums import evaluate, greatest_loss
 
 # The last step is still taken, so the error that remains is about the square of these.
-STEP_TOLERANCE, GAIN_TOLERANCE = 1e-5, 1e-7
+STEP_TOLERANCE, GAIN_TOLERANCE = 3e-5, 1e-7
 LONGEST_STEP = 4.0
 # A scale has collapsed when it is 1e-12 of its natural size, and so the curvature this large.
 COLLAPSED, COLLAPSING = 1e24, 1e12
