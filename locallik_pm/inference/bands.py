@@ -14,7 +14,7 @@ from scipy.special import ndtr, ndtri, stdtrit
 from locallik_pm.base.arrays import LARGE_PIECE, Floats, Mask, in_pieces
 from locallik_pm.base.matrices import matrix_power
 from locallik_pm.base.status import OK
-from locallik_pm.inference.gaussian import Gaussian
+from locallik_pm.inference.gaussian import Gaussian, row_sizes
 
 SUPREMUM_DRAWS, CLIMBS = 2000, 4
 FEWEST_FREEDOM, SHORT_STEP = 10, 1e-3
@@ -131,8 +131,7 @@ def _supremum(gaussian: Gaussian, balls: Sequence[_Ball], prob: float) -> float:
     for ball in balls:
         for targets in in_pieces(len(ball.rise), SUPREMUM_DRAWS * ball.rise.shape[2], LARGE_PIECE):
             some = ball.gaussian.take(targets)
-            size = np.linalg.norm(some.root, axis=2, keepdims=True)
-            size = np.where(size > 0, size, 1.0)
+            size = row_sizes(some.root)
             whiten = matrix_power(some.root / size, -1.0) / size.swapaxes(1, 2)
             standard = np.nan_to_num(whiten @ some.moved_by(noise))
             for values in in_pieces(ball.rise.shape[1], standard[:, 0].size, LARGE_PIECE):

@@ -13,6 +13,12 @@ from locallik_pm.inference.covariance import Spread, spread_of
 from locallik_pm.problem import Problem
 
 
+def row_sizes(root: Floats) -> Floats:
+    """Return each entry's standard error, or 1 where it has none, shaped to divide the root."""
+    size = np.linalg.norm(root, axis=2, keepdims=True)
+    return np.where(size > 0, size, 1.0)
+
+
 @dataclass(frozen=True, eq=False)
 class Gaussian:
     """For each target, a normal vector θ: the `chosen` coefficients, then the shared values."""
@@ -63,8 +69,7 @@ class Gaussian:
         """
         local, own = self.chosen.size, self.spread.sketch.shape[2] + self.chosen.size
         root = self.root[:, :local, :local]
-        size = np.linalg.norm(root, axis=2, keepdims=True)
-        size = np.where(size > 0, size, 1.0)
+        size = row_sizes(root)
         # The sketch gives the correlation between targets; each covariance is then made exact.
         sketch = np.concatenate([self.spread.sketch, 0.03 * root], axis=2) / size
         loadings = root @ matrix_power(sketch @ sketch.swapaxes(1, 2), -0.5) @ sketch

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from locallik_pm.base.arrays import in_pieces
 from locallik_pm.base.settings import settings
 from locallik_pm.inputs.columns import Column
 from locallik_pm.inputs.table import NoRowsError, Table, read_table
@@ -101,8 +102,8 @@ class Partitions:
 
         tasks = self.collections.tasks(partial(_unless_empty, self.read, work))
         while len(tasks) > 1:
-            starts = range(0, len(tasks), MERGED_AT_ONCE)
-            tasks = [dask.delayed(_merged)(merge, *tasks[k : k + MERGED_AT_ONCE]) for k in starts]
+            groups = in_pieces(len(tasks), room=MERGED_AT_ONCE)
+            tasks = [dask.delayed(_merged)(merge, *tasks[group]) for group in groups]
         return computed(*tasks)[0]
 
 

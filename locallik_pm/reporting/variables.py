@@ -79,15 +79,18 @@ def _read_coef(problem: Problem, coef: Any, count: int) -> dict[int, Tensor]:
 
 def refuse_unused_prior(problem: Problem, coef: Any, prior: Any) -> None:
     """Raise if the prior is meant for coefficients that the user supplies, with their own."""
+    if coef is None:
+        return
     blocks, family = problem.likelihood.blocks, problem.likelihood.family
-    local = [block.name for block in blocks if problem.degrees[block.predictors[0]] >= 0]
-    own, meant = (
-        {choose(name, family.by_name, "parameter") for name in given}
-        if isinstance(given, Mapping)
-        else set(every)
-        for given, every in ((coef, local), (prior, [block.name for block in blocks]))
-    )
-    if coef is not None and (meant & own if isinstance(prior, Mapping) else meant <= own):
+
+    def named(given: Any, every: set[str]) -> set[str]:
+        if not isinstance(given, Mapping):
+            return every
+        return {choose(name, family.by_name, "parameter") for name in given}
+
+    own = named(coef, {b.name for b in blocks if problem.degrees[b.predictors[0]] >= 0})
+    meant = named(prior, {block.name for block in blocks})
+    if meant & own if isinstance(prior, Mapping) else meant <= own:
         raise ValueError(
             f"prior cannot apply to {', '.join(sorted(meant & own))}, as coef holds your own "
             "coefficients; give those their prior where you create them"
