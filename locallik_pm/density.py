@@ -14,19 +14,19 @@ import xarray as xr
 from locallik_pm.base.arrays import Floats, thinned
 from locallik_pm.base.messages import probability, refuse_rows
 from locallik_pm.base.status import NAMES, warn_of_failures
-from locallik_pm.estimate import Estimate, estimate
 from locallik_pm.families.discrete import poisson
+from locallik_pm.fitting.estimate import Estimate, estimate
 from locallik_pm.inference import bands
 from locallik_pm.inference.gaussian import Gaussian
 from locallik_pm.inputs.columns import split_columns
 from locallik_pm.inputs.targets import GRID, read_targets
 from locallik_pm.model import LocalLikelihood
-from locallik_pm.problem import Observations, Problem
-from locallik_pm.reporting.labels import Labels
-from locallik_pm.search import choose_smoothing
+from locallik_pm.problems.problem import Observations, Problem
+from locallik_pm.results.labels import Labels
+from locallik_pm.smoothing.geometry import Geometry
 from locallik_pm.smoothing.kernels import CUSTOM, GAUSSIAN
 from locallik_pm.smoothing.mesh import stretched
-from locallik_pm.smoothing.space import Geometry
+from locallik_pm.tuning.search import choose_smoothing
 
 # The fewest and most cells along each axis, by the number of columns.
 CELLS, SEARCH_CELLS = {1: (4000, 400_000), 2: (180, 600)}, {1: (400, 8000), 2: (48, 120)}

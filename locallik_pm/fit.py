@@ -10,17 +10,17 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from locallik_pm import shape
 from locallik_pm.base.arrays import check_size
 from locallik_pm.base.messages import choose, probability
 from locallik_pm.base.status import NAMES, warn_of_failures
+from locallik_pm.families import regions
 from locallik_pm.inference import bands
 from locallik_pm.inference.covariance import METHODS
 from locallik_pm.inference.gaussian import Gaussian
 from locallik_pm.inputs.targets import read_conditions
-from locallik_pm.reporting import posterior, summary
-from locallik_pm.reporting.held_out import held_out_scores
-from locallik_pm.reporting.view import View
+from locallik_pm.results import posterior, summary
+from locallik_pm.results.held_out import held_out_scores
+from locallik_pm.results.view import View
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -190,7 +190,7 @@ class Fit:
     @property
     def effective_size(self) -> xr.DataArray:
         """The effective number of rows in each window, (Σw)² / Σw²."""
-        return self._labels.array(self._estimate.rows.copy(), "effective_size")
+        return self._labels.array(self._estimate.n_eff.copy(), "effective_size")
 
     def _of_y(self, what: str, y: Any, given: dict[str, Any]) -> xr.DataArray:
         view = self._under(given)
@@ -267,20 +267,20 @@ class Fit:
         view = self._under(given)
         view.require_conditions()
         view.distribution.require_order(what)
-        return view, [part.centre() for _, part in view.pieces(shape.GRID)]
+        return view, [part.centre() for _, part in view.pieces(regions.GRID)]
 
     def modes(self, **given: Any) -> xr.DataArray:
         """Return the density's local maxima, highest first, shaped (target, mode)."""
         view, states = self._for_shape("modes", given)
-        found = shape.stacked([shape.modes(view.distribution, state) for state in states])
+        found = regions.stacked([regions.modes(view.distribution, state) for state in states])
         return self._labels.array(found, "modes", mode=range(found.shape[1]))
 
     def hdr(self, prob: float = 0.95, **given: Any) -> xr.Dataset:
         """Return the smallest set of y with probability `prob`: as ``lower`` and ``upper``."""
         view, states = self._for_shape("highest-density region", given)
         prob = probability(prob, "prob")
-        parts = [shape.highest_density(view.distribution, state, prob) for state in states]
-        ends = [shape.stacked(side) for side in zip(*parts, strict=True)]
+        parts = [regions.highest_density(view.distribution, state, prob) for state in states]
+        ends = [regions.stacked(side) for side in zip(*parts, strict=True)]
         axes = {"interval": range(ends[0].shape[1])}
         return self._labels.dataset({"lower": (ends[0], axes), "upper": (ends[1], axes)})
 
@@ -435,7 +435,7 @@ class Fit:
     def summary(self) -> pd.DataFrame:
         """Return the range of each parameter, and of the windows' sizes, over the targets."""
         frame = self.to_dataframe().iloc[:, len(self._labels.columns) : -2]
-        frame["effective_size"] = self._estimate.rows
+        frame["effective_size"] = self._estimate.n_eff
         return frame.quantile([0, 0.25, 0.5, 0.75, 1]).T.set_axis(
             ["min", "25%", "median", "75%", "max"], axis=1
         )
@@ -506,6 +506,6 @@ class Fit:
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the fit, its model and its data to one netCDF file, which `load` reads."""
-        from locallik_pm.storage import write
+        from locallik_pm.storage.netcdf import write
 
         write(self._with_rows("save")._view, path)

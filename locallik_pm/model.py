@@ -13,13 +13,14 @@ import cloudpickle
 import numpy as np
 import xarray as xr
 
-from locallik_pm.adaptive import adapt
 from locallik_pm.base.messages import whole_number
 from locallik_pm.base.status import warn_of_failures
-from locallik_pm.diagnostics import GlobalTest, against_global
-from locallik_pm.estimate import Estimate, estimate
 from locallik_pm.families.family import Family
 from locallik_pm.fit import Fit
+from locallik_pm.fitting.estimate import Estimate, estimate
+from locallik_pm.fitting.leave_out import Assessment
+from locallik_pm.fitting.shared import with_shared
+from locallik_pm.inference.diagnostics import GlobalTest, against_global
 from locallik_pm.inputs.columns import Column
 from locallik_pm.inputs.parameters import family_name, read_prior
 from locallik_pm.inputs.partitions import Collections
@@ -27,13 +28,12 @@ from locallik_pm.inputs.specification import Specification, specify, with_known
 from locallik_pm.inputs.streams import in_memory, read_specification, streamed
 from locallik_pm.inputs.table import Table, name_arguments
 from locallik_pm.inputs.targets import Conditions, read_conditions, read_targets
-from locallik_pm.leave_out import Assessment
-from locallik_pm.problem import Problem
-from locallik_pm.reporting import rows, summary
-from locallik_pm.reporting.labels import Labels
-from locallik_pm.reporting.view import View
-from locallik_pm.search import choose_smoothing
-from locallik_pm.shared import with_shared
+from locallik_pm.problems.problem import Problem
+from locallik_pm.results import rows, summary
+from locallik_pm.results.labels import Labels
+from locallik_pm.results.view import View
+from locallik_pm.tuning.adaptive import adapt
+from locallik_pm.tuning.search import choose_smoothing
 
 TEST_SPAN = 0.5
 
@@ -355,8 +355,8 @@ class LocalLikelihood:
         """
         import pymc as pm
 
-        from locallik_pm.reporting.variables import add_to_model, refuse_unused_prior, sort_known
-        from locallik_pm.term import Supplied
+        from locallik_pm.bayes.potential import Supplied
+        from locallik_pm.bayes.variables import add_to_model, refuse_unused_prior, sort_known
 
         if pm.Model.get_context(error_if_none=False) is None:
             raise TypeError(
@@ -487,7 +487,7 @@ def load(
     Fit
         Its ``model`` can fit new targets.
     """
-    from locallik_pm.storage import read
+    from locallik_pm.storage.netcdf import read
 
     stored = read(path, {"family": family, "kernel": kernel, "link": link, "prior": prior})
     model = from_specification(stored.specification, stored.choices)

@@ -10,10 +10,10 @@ import pandas as pd
 from locallik_pm.base.status import OK, warn
 from locallik_pm.base.tasks import on_workers
 from locallik_pm.families.catalogue import FIXED
+from locallik_pm.fitting.leave_out import Assessment
 from locallik_pm.inputs.parameters import family_name
 from locallik_pm.inputs.specification import Specification, with_smoothing
 from locallik_pm.inputs.streams import in_memory
-from locallik_pm.leave_out import Assessment
 from locallik_pm.model import LocalLikelihood, from_specification
 
 SIZES = ("span", "neighbors", "bandwidth")

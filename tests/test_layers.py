@@ -1,4 +1,5 @@
 import ast
+import graphlib
 import subprocess
 import sys
 from pathlib import Path
@@ -8,59 +9,77 @@ import pytest
 import locallik_pm
 
 ROOT = Path(locallik_pm.__file__).parent
-# A module may import from its own group, and from the groups before it.
-ORDER = [
-    "base", "graphs", "families", "smoothing", "prior", "problem", "term", "engine", "estimate",
-    "predict", "shape", "leave_out", "shared", "search", "adaptive", "diagnostics", "inference",
-    "inputs", "reporting", "storage", "plots", "fit", "model", "selection", "density", "sklearn",
+# A module may import from its own folder and those before it. Loose modules come last.
+FOLDERS = [
+    "base", "compiled", "graphs", "families", "smoothing", "problems", "engine", "fitting",
+    "tuning", "inference", "inputs", "results", "bayes", "storage", "plots",
 ]  # fmt: skip
-UNKNOWN_TO = {
-    "families": {"numba", "pandas", "xarray"},
-    "smoothing": {"graphs", "families", "pytensor", "pandas", "xarray"},
-    "problem": {"pandas", "xarray"},
-    "engine": {"pandas", "xarray", "pymc", "term"},
-    "sklearn": set(ORDER[1:-1]),
+MODULES = {
+    ".".join(path.relative_to(ROOT.parent).with_suffix("").parts): ast.parse(path.read_text())
+    for path in sorted(ROOT.rglob("*.py"))
+    if path.name != "__init__.py"
 }
-MODULES = [path for path in sorted(ROOT.rglob("*.py")) if path != ROOT / "__init__.py"]
 
 
-def imports(node):
-    if isinstance(node, ast.If) and getattr(node.test, "id", "") == "TYPE_CHECKING":
-        return
-    if isinstance(node, ast.Import):
-        yield from (alias.name for alias in node.names)
-    elif isinstance(node, ast.ImportFrom):
-        yield from (f"{node.module}.{alias.name}" for alias in node.names)
-    for child in ast.iter_child_nodes(node):
-        yield from imports(child)
+def imports(module):
+    """Yield everything that a module imports, inside functions and for annotations too."""
+    for node in ast.walk(MODULES[module]):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield from (node.module, *(f"{node.module}.{alias.name}" for alias in node.names))
 
 
-@pytest.mark.parametrize("path", MODULES, ids=lambda path: str(path.relative_to(ROOT)))
-def test_imports_run_downward(path):
-    own, names = (
-        path.relative_to(ROOT).parts[0].removesuffix(".py"),
-        set(imports(ast.parse(path.read_text()))),
-    )
-    inside = {name.split(".")[1] for name in names if name.startswith("locallik_pm.")}
-    assert inside <= set(ORDER[: ORDER.index(own) + 1])
-    assert not (inside | {name.split(".")[0] for name in names}) & UNKNOWN_TO.get(own, set())
+def layer(module):
+    folder = module.split(".")[1]
+    return FOLDERS.index(folder) if folder in FOLDERS else len(FOLDERS)
+
+
+def test_every_folder_is_a_layer():
+    assert {path.parent.name for path in ROOT.glob("*/__init__.py")} == set(FOLDERS)
+
+
+def test_imports_run_downward():
+    upward = [
+        (module, other)
+        for module in MODULES
+        for other in imports(module)
+        if other in MODULES and layer(other) > layer(module)
+    ]
+    assert not upward
+
+
+def test_there_is_no_import_cycle():
+    graph = {module: MODULES.keys() & imports(module) for module in MODULES}
+    assert len(list(graphlib.TopologicalSorter(graph).static_order())) == len(MODULES)
+
+
+def test_layers_below_the_inputs_know_arrays_alone():
+    lower = [module for module in MODULES if layer(module) < FOLDERS.index("inputs")]
+    assert not [module for module in lower if {"pandas", "xarray"} & set(imports(module))]
+
+
+def test_no_module_reads_the_private_attributes_of_another():
+    for module, tree in MODULES.items():
+        own = {node.name for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)}
+        attributes = [node for node in ast.walk(tree) if isinstance(node, ast.Attribute)]
+        own |= {node.attr for node in attributes if getattr(node.value, "id", "") == "self"}
+        own |= {"_replace", "_make", "_asdict", "_fields"}  # Public in a named tuple.
+        private = {node.attr for node in attributes if node.attr[0] == "_" != node.attr[1:2]}
+        assert private <= own, module
 
 
 @pytest.mark.parametrize(
     ("private", "homes"),
     [
-        ("pytensor.link", {"backend.py"}),
-        ("numba.core", {"jit.py", "records.py"}),
-        ("arviz_stats.utils", {"rows.py"}),
+        ("pytensor.link", {"backend"}),
+        ("numba.core", {"jit", "records"}),
+        ("arviz_stats.utils", {"rows"}),
     ],
 )
 def test_private_apis_stay_in_their_modules(private, homes):
-    users = {
-        p.name
-        for p in MODULES
-        if any(n.startswith(private) for n in imports(ast.parse(p.read_text())))
-    }
-    assert users == homes
+    users = {m for m in MODULES if any(name.startswith(private) for name in imports(m))}
+    assert {module.rpartition(".")[2] for module in users} == homes
 
 
 def test_a_fit_imports_neither_pymc_nor_arviz():

@@ -3,15 +3,11 @@
 import numpy as np
 
 from locallik_pm.base.arrays import Floats
-from locallik_pm.base.jit import inlined
 
 
 def packed_index(a: int, b: int) -> int:
     """Return the place of entry (a, b) in the lower half of a symmetric matrix, read by rows."""
     return max(a, b) * (max(a, b) + 1) // 2 + min(a, b)
-
-
-pair = inlined(packed_index)
 
 
 def matrix_power(matrices: Floats, power: float) -> Floats:

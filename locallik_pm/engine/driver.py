@@ -5,22 +5,24 @@ from typing import NamedTuple
 import numpy as np
 
 from locallik_pm.base.arrays import Floats, Ints
-from locallik_pm.base.jit import entry, inner, merged
-from locallik_pm.base.records import refer
 from locallik_pm.base.status import EMPTY, OK
-from locallik_pm.base.vectors import copy, dot, total_of
-from locallik_pm.engine import climb
-from locallik_pm.engine.blocks import Blocks, gather_blocks
+from locallik_pm.compiled.jit import entry, inner, merged
+from locallik_pm.compiled.records import refer
+from locallik_pm.compiled.vectors import copy, dot, total_of
+from locallik_pm.engine import attempts
+from locallik_pm.engine.compression.blocks import Blocks, gather_blocks
 from locallik_pm.engine.influence import invert, sandwich
 from locallik_pm.engine.newton import find_step
-from locallik_pm.engine.state import Last, Model, Penalty, Work, make_last, make_work
+from locallik_pm.engine.state import Last, Model, Penalty, Workspace, make_last, make_workspace
 from locallik_pm.engine.sums import evaluate
 from locallik_pm.smoothing.basis import fill_design, recentre
+from locallik_pm.smoothing.geometry import Space
 from locallik_pm.smoothing.neighbors import wrapped
-from locallik_pm.smoothing.space import Space
 from locallik_pm.smoothing.windows import gather, radius_on_line, range_on_line, select_rows, weigh
 
-SOLVE, STAY, STEP = range(3)  # Find the maximum; keep given coefficients; or step once from them.
+SOLVE, EVALUATE, STEP = range(
+    3
+)  # Find the maximum; keep given coefficients; or step once from them.
 FEWEST_COMPRESSED = 1600
 # Of the radius: blocks over which a window's functions are nearly polynomials, even steep ones.
 WIDE, NARROW = 0.4, 0.04
@@ -52,11 +54,11 @@ class Solution(NamedTuple):
     status: Ints
     coef: Floats
     radius: Floats
-    rows: Floats  # The effective number, (Σw)² / Σw².
-    gain: Floats  # What the weights were multiplied by, to sum to that.
+    n_eff: Floats  # The effective number of rows, (Σw)² / Σw².
+    weight_scale: Floats  # What the weights were multiplied by, to sum to that.
     inverse: Floats
     covariance: Floats
-    sketch: Floats
+    projections: Floats  # The rows' influences, with random signs, summed by bucket.
 
 
 @inner
@@ -69,7 +71,7 @@ def _fill(
     t: int,
     custom: Floats,
     last: Last,
-    work: Work,
+    work: Workspace,
 ) -> tuple[int, float]:
     """Fill the window and its design. Return its size, and the gain on the weights.
 
@@ -148,23 +150,23 @@ def _attempt(
     size: int,
     gain: float,
     last: Last,
-    work: Work,
+    work: Workspace,
     out: Solution,
 ) -> int:
     """Fit the window that has been filled, and return its status."""
     total = total_of(work.window.weight, size)
     copy(work.window.radius, out.radius[t], space.metric.size)
-    out.rows[t], out.gain[t] = total, gain
+    out.n_eff[t], out.weight_scale[t] = total, gain
     if gain == 0.0:
         return EMPTY
     if request.mode != SOLVE:
-        status = climb.at_given(
+        status = attempts.at_given(
             model, penalty, work, size, total, request.given[t], request.mode == STEP
         )
     elif (
         total >= model.warm_rows
         and _warm_start(space, model, request, t, last, out)
-        and climb.from_neighbor(model, penalty, work, size, total, last.start)
+        and attempts.from_neighbor(model, penalty, work, size, total, last.start)
     ):
         status = OK
         if abs(last.shift[0]) > 1e-6:
@@ -175,13 +177,13 @@ def _attempt(
                 last.trend[c] = trend
     else:
         last.trend[:], last.bend[:] = 0.0, 0.0
-        status = climb.from_scratch(model, penalty, work, size, total)
+        status = attempts.from_scratch(model, penalty, work, size, total)
     if status == OK:
-        climb.read_coefficients(work, out.coef[t])
+        attempts.read_coefficients(work, out.coef[t])
         if request.chosen.size:
             invert(work, request.chosen, out.inverse[t])
         if out.covariance.size:
-            covariance, sketch = out.covariance[t], out.sketch[t]
+            covariance, sketch = out.covariance[t], out.projections[t]
             sandwich(
                 model,
                 penalty,
@@ -207,14 +209,20 @@ def has_heavy_rows(covariance: Floats, inverse: Floats, coefficients: int, rows:
 
 @merged
 def _confirmed(
-    model: Model, penalty: Penalty, request: Request, t: int, size: int, work: Work, out: Solution
+    model: Model,
+    penalty: Penalty,
+    request: Request,
+    t: int,
+    size: int,
+    work: Workspace,
+    out: Solution,
 ) -> bool:
     """Tell whether a Newton step on the second tree's window leads to the same coefficients."""
     start = request.given[t] if request.mode == STEP else out.coef[t]
     copy(start, work.here.coef, start.size)
     if np.isnan(evaluate(model, penalty, work, size, work.here)):
         return False
-    if not find_step(model, work, out.rows[t], 1e-11, request.mode != STEP):
+    if not find_step(model, work, out.n_eff[t], 1e-11, request.mode != STEP):
         return False
     tolerance, gap, squares = AGREEMENT[request.mode], work.step, 0.0
     for c in range(start.size):
@@ -224,7 +232,7 @@ def _confirmed(
         for c in range(start.size):
             row = work.here.curvature[c]
             squares += gap[c] * (2.0 * dot(row, gap, c) + row[c] * gap[c])
-        return squares < tolerance**2 * out.rows[t]
+        return squares < tolerance**2 * out.n_eff[t]
     agreed = True
     for c in range(start.size):
         agreed &= abs(gap[c]) < tolerance * model.unit[c]
@@ -236,7 +244,7 @@ def _solve_from(
     position: int,
     order: Ints,
     custom: Floats,
-    records: tuple[Space, Model, Penalty, Blocks, Blocks, Request, Last, Work, Solution],
+    records: tuple[Space, Model, Penalty, Blocks, Blocks, Request, Last, Workspace, Solution],
 ) -> tuple[int, int]:
     """Fit the targets in `order` from a position on. Return where it stops, and room it needs."""
     space, model, penalty = refer(records[0]), refer(records[1]), refer(records[2])
@@ -261,7 +269,9 @@ def _solve_from(
             if (
                 status == OK
                 and request.robust
-                and has_heavy_rows(out.covariance[t], out.inverse[t], model.start.size, out.rows[t])
+                and has_heavy_rows(
+                    out.covariance[t], out.inverse[t], model.start.size, out.n_eff[t]
+                )
             ):
                 widest = 0.0
                 continue
@@ -292,6 +302,6 @@ def solve_targets(
     """Fit the targets in `order`. `trees` holds the blocks that fit, and those that check."""
     last, position, needed = make_last(space, model), 0, 2048
     while needed:
-        work = make_work(space, model, min(2 * needed, max(space.x.shape[1], needed)))
+        work = make_workspace(space, model, min(2 * needed, max(space.x.shape[1], needed)))
         records = (space, model, penalty, *trees, request, last, work, out)
         position, needed = _solve_from(position, order, custom, records)

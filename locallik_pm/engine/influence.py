@@ -3,11 +3,10 @@
 import numpy as np
 
 from locallik_pm.base.arrays import Floats, Ints
-from locallik_pm.base.jit import CHUNK, inner, merged
-from locallik_pm.base.matrices import pair
-from locallik_pm.base.vectors import add_multiple, copy, dot, multiply
+from locallik_pm.compiled.jit import CHUNK, inner, merged
+from locallik_pm.compiled.vectors import add_multiple, copy, dot, multiply, pair
 from locallik_pm.engine.linear import cholesky, from_working, set_identity, solve_factored
-from locallik_pm.engine.state import Model, Penalty, Work
+from locallik_pm.engine.state import Model, Penalty, Workspace
 from locallik_pm.engine.sums import add_prior, evaluate_rows, subtract_outer
 
 LEAST_PIVOT = 0.05  # Caps the jackknife's inflation of a row that the fit all but interpolates.
@@ -15,7 +14,7 @@ TRUST_PER_SHARE = 4.0  # Of the prior in the precision.
 
 
 @inner
-def invert(work: Work, chosen: Ints, block: Floats) -> None:
+def invert(work: Workspace, chosen: Ints, block: Floats) -> None:
     """Invert the Hessian, and write its `chosen` rows and columns for the monomials to `block`."""
     count = work.step.size
     for a in range(count):
@@ -37,7 +36,7 @@ def invert(work: Work, chosen: Ints, block: Floats) -> None:
 
 
 @merged
-def _jackknife(model: Model, work: Work, first: int, size: int, out: int) -> None:
+def _jackknife(model: Model, work: Workspace, first: int, size: int, out: int) -> None:
     """Replace each row's score s by (I - w C X H⁻¹ Xᵀ)⁻¹ s, its score were it left out (HC3).
 
     The pivots are left, inverted, on the diagonal of the system in ``work.lines``.
@@ -87,7 +86,7 @@ def _jackknife(model: Model, work: Work, first: int, size: int, out: int) -> Non
 def sandwich(
     model: Model,
     penalty: Penalty,
-    work: Work,
+    work: Workspace,
     rows: int,
     robust: bool,
     covariance: Floats,

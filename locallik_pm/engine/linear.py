@@ -3,9 +3,9 @@
 import math
 
 from locallik_pm.base.arrays import Floats, Mask
-from locallik_pm.base.jit import inner
-from locallik_pm.base.vectors import add_multiple, dot, multiply
-from locallik_pm.engine.state import Model, Penalty, Work
+from locallik_pm.compiled.jit import inner
+from locallik_pm.compiled.vectors import add_multiple, dot, multiply
+from locallik_pm.engine.state import Model, Penalty, Workspace
 
 RANK_TOLERANCE = 1e-7  # The share of a column that must lie outside the span of those before.
 
@@ -52,7 +52,7 @@ def set_identity(matrix: Floats) -> None:
 
 
 @inner
-def orthogonalise(model: Model, penalty: Penalty, work: Work, rows: int, total: float) -> bool:
+def orthogonalise(model: Model, penalty: Penalty, work: Workspace, rows: int, total: float) -> bool:
     """Make each predictor's columns orthogonal under the weights. Fail if they are dependent.
 
     Columns with a prior stay as they are: it is stated on them, and it identifies them.

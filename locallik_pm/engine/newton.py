@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from locallik_pm.base.jit import inner
 from locallik_pm.base.status import INVALID, NOT_CONVERGED, OK, UNBOUNDED
-from locallik_pm.base.vectors import copy, dot
+from locallik_pm.compiled.jit import inner
+from locallik_pm.compiled.vectors import copy, dot
 from locallik_pm.engine.linear import cholesky, solve_factored
-from locallik_pm.engine.state import Model, Penalty, Work
+from locallik_pm.engine.state import Model, Penalty, Workspace
 from locallik_pm.engine.sums import evaluate, greatest_loss
 
 # The last step is still taken, so the error that remains is about the square of these.
@@ -29,7 +29,7 @@ def _side(penalty: Penalty, c: int, coef: float) -> tuple[float, float]:
 
 
 @inner
-def _choose_moving(penalty: Penalty, work: Work) -> None:
+def _choose_moving(penalty: Penalty, work: Workspace) -> None:
     """Hold the coefficients that press on a bound, or on a kink that they cannot cross."""
     coef, gradient = work.here.coef, work.here.gradient
     for c in range(coef.size):
@@ -48,7 +48,7 @@ def _choose_moving(penalty: Penalty, work: Work) -> None:
 
 
 @inner
-def find_step(model: Model, work: Work, total: float, pivot: float, coupled: bool) -> bool:
+def find_step(model: Model, work: Workspace, total: float, pivot: float, coupled: bool) -> bool:
     """Solve for the Newton step. Return False if it had to be damped to point uphill.
 
     Unless `coupled`, each parameter steps as if the others stood still.
@@ -74,7 +74,7 @@ def find_step(model: Model, work: Work, total: float, pivot: float, coupled: boo
 
 
 @inner
-def _move(penalty: Penalty, work: Work, length: float) -> None:
+def _move(penalty: Penalty, work: Workspace, length: float) -> None:
     for c in range(work.step.size):
         work.trial.coef[c] = work.here.coef[c] + length * work.step[c]
         if penalty.present[c] and work.moving[c]:
@@ -83,7 +83,7 @@ def _move(penalty: Penalty, work: Work, length: float) -> None:
 
 
 @inner
-def sharpness_of(model: Model, work: Work, total: float) -> float:
+def sharpness_of(model: Model, work: Workspace, total: float) -> float:
     """Return the greatest curvature for each row, over a change of a coefficient's own size."""
     greatest, here = 0.0, work.here
     for c in range(here.coef.size):
@@ -94,7 +94,13 @@ def sharpness_of(model: Model, work: Work, total: float) -> float:
 
 @inner
 def maximise(
-    model: Model, penalty: Penalty, work: Work, rows: int, total: float, steps: int, rough: bool
+    model: Model,
+    penalty: Penalty,
+    work: Workspace,
+    rows: int,
+    total: float,
+    steps: int,
+    rough: bool,
 ) -> int:
     """Climb from ``work.here`` over the free coefficients, and return a status.
 

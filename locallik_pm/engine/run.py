@@ -8,8 +8,8 @@ from locallik_pm.base.arrays import Floats, Ints, check_size
 from locallik_pm.base.settings import settings
 from locallik_pm.base.status import INVALID, OK
 from locallik_pm.base.tasks import on_threads, on_workers
-from locallik_pm.engine.anchors import compress, may_compress
-from locallik_pm.engine.blocks import NO_BLOCKS, Blocks
+from locallik_pm.engine.compression.blocks import NO_BLOCKS, Blocks
+from locallik_pm.engine.compression.mixtures import compress, may_compress
 from locallik_pm.engine.driver import (
     BUCKETS,
     FEWEST_COMPRESSED,
@@ -20,7 +20,7 @@ from locallik_pm.engine.driver import (
 )
 from locallik_pm.engine.state import Model
 from locallik_pm.engine.translate import model_of, penalty_of
-from locallik_pm.problem import Problem
+from locallik_pm.problems.problem import Problem
 from locallik_pm.smoothing.kernels import CUSTOM, GAUSSIAN
 from locallik_pm.smoothing.tree import spatial_order
 from locallik_pm.smoothing.windows import custom_weights
@@ -213,5 +213,5 @@ def _settle(problem: Problem, job: Job, out: Solution) -> None:
 def blank_failures(out: Solution) -> None:
     """Leave no number that looks like a result where the status says there is none."""
     if out.status.any():
-        for array in (out.coef, out.gain, out.inverse, out.covariance, out.sketch):
+        for array in (out.coef, out.weight_scale, out.inverse, out.covariance, out.projections):
             array[out.status != OK] = np.nan

@@ -11,7 +11,7 @@ from locallik_pm.base.arrays import Floats, Mask
 from locallik_pm.base.matrices import packed_index
 from locallik_pm.base.messages import choose
 from locallik_pm.families.likelihood import Likelihood
-from locallik_pm.problem import Observations, Problem
+from locallik_pm.problems.problem import Observations, Problem
 
 SURVEYED, QUANTILES = 500, (np.arange(32) + 0.5) / 32
 NEARBY = np.array([0.0, -0.5, 0.5, -1, 1, -2, 2, -4, 4])

@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from locallik_pm.base.arrays import Floats, Ints, Mask
-from locallik_pm.base.jit import CHUNK
-from locallik_pm.base.vectors import aligned
+from locallik_pm.compiled.jit import CHUNK
+from locallik_pm.compiled.vectors import aligned
 from locallik_pm.smoothing.basis import Basis
-from locallik_pm.smoothing.space import Space
+from locallik_pm.smoothing.geometry import Space
 from locallik_pm.smoothing.windows import Window, make_window
 
 
@@ -53,7 +53,7 @@ class Point(NamedTuple):
     curvature: Floats
 
 
-class Work(NamedTuple):
+class Workspace(NamedTuple):
     """One thread's scratch space."""
 
     window: Window
@@ -93,11 +93,11 @@ def make_last(space: Space, model: Model) -> Last:
     return Last(np.full(1, -1), np.zeros(1), shift, stretch, *np.zeros((4, model.start.size)))
 
 
-def make_work(space: Space, model: Model, room: int) -> Work:
+def make_workspace(space: Space, model: Model, room: int) -> Workspace:
     """Allocate for windows of up to `room` rows."""
     count, predictors = model.start.size, model.base.size
     pairs = predictors * (predictors + 1) // 2
-    return Work(
+    return Workspace(
         make_window(space, room),
         aligned(len(model.table), room),
         aligned(count, room),

@@ -3,9 +3,8 @@
 import numpy as np
 
 from locallik_pm.base.arrays import Floats
-from locallik_pm.base.jit import CHUNK, call_rows, inner
-from locallik_pm.base.matrices import pair
-from locallik_pm.base.vectors import (
+from locallik_pm.compiled.jit import CHUNK, call_rows, inner
+from locallik_pm.compiled.vectors import (
     add_multiple,
     add_three,
     copy,
@@ -13,9 +12,10 @@ from locallik_pm.base.vectors import (
     dot,
     dots,
     multiply,
+    pair,
     three,
 )
-from locallik_pm.engine.state import Model, Penalty, Point, Work
+from locallik_pm.engine.state import Model, Penalty, Point, Workspace
 
 
 @inner
@@ -32,7 +32,7 @@ def load_rows(model: Model, data: Floats, first: int, size: int, eta: Floats, sl
 
 
 @inner
-def evaluate_rows(model: Model, work: Work, coef: Floats, first: int, size: int) -> int:
+def evaluate_rows(model: Model, work: Workspace, coef: Floats, first: int, size: int) -> int:
     """Evaluate a chunk of the window. Return the slot of its values; the derivatives follow."""
     out = load_rows(model, work.data, first, size, model.base, work.slots)
     for j in range(model.base.size):
@@ -50,7 +50,13 @@ def evaluate_rows(model: Model, work: Work, coef: Floats, first: int, size: int)
 
 @inner
 def subtract_outer(
-    model: Model, work: Work, first: int, size: int, weight: Floats, halves: Floats, total: Floats
+    model: Model,
+    work: Workspace,
+    first: int,
+    size: int,
+    weight: Floats,
+    halves: Floats,
+    total: Floats,
 ) -> None:
     """Subtract the lower half of Σ weight Xᵀ C X, for each row's design X and C in `halves`.
 
@@ -78,7 +84,7 @@ def subtract_outer(
 
 
 @inner
-def evaluate(model: Model, penalty: Penalty, work: Work, rows: int, point: Point) -> float:
+def evaluate(model: Model, penalty: Penalty, work: Workspace, rows: int, point: Point) -> float:
     """Return the objective at the point, and fill in its derivatives."""
     weight, starts = work.window.weight, model.basis.starts
     point.gradient[:] = 0.0
@@ -106,7 +112,12 @@ def evaluate(model: Model, penalty: Penalty, work: Work, rows: int, point: Point
 
 @inner
 def add_prior(
-    model: Model, penalty: Penalty, work: Work, coef: Floats, gradient: Floats, curvature: Floats
+    model: Model,
+    penalty: Penalty,
+    work: Workspace,
+    coef: Floats,
+    gradient: Floats,
+    curvature: Floats,
 ) -> float:
     """Return the log prior, and add its derivatives."""
     value, slots = 0.0, work.prior_slots
@@ -126,7 +137,7 @@ def add_prior(
 
 
 @inner
-def greatest_loss(model: Model, work: Work, rows: int) -> float:
+def greatest_loss(model: Model, work: Workspace, rows: int) -> float:
     """Return the most that any row's log-likelihood falls, to first order, along the step."""
     worst, change, shift = 0.0, work.lines[0], work.lines[1]
     for first in range(0, rows, CHUNK):

@@ -8,8 +8,8 @@ import numpy as np
 from locallik_pm.engine.start import starting_point
 from locallik_pm.engine.state import Model, Penalty
 from locallik_pm.families.likelihood import Likelihood
-from locallik_pm.prior import Prior, Shape
-from locallik_pm.problem import Problem
+from locallik_pm.families.prior import Prior, Shape
+from locallik_pm.problems.problem import Problem
 from locallik_pm.smoothing.basis import make_basis
 
 WARM_ROWS = 15.0  # For each coefficient, where the objective may not be concave.

@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytensor.tensor as pt
 
-from locallik_pm.base.special import HALF_LOG_2PI
+from locallik_pm.compiled.special import HALF_LOG_2PI
 from locallik_pm.families.discrete import Y, beta_tails
 from locallik_pm.families.family import SHAPE, Family, NaturalForm, Parameter
 from locallik_pm.families.links import IDENTITY, LOG, LOGIT, Link

@@ -5,7 +5,7 @@ from typing import Any
 
 import pytensor.tensor as pt
 
-from locallik_pm.base.special import HALF_LOG_2PI
+from locallik_pm.compiled.special import HALF_LOG_2PI
 from locallik_pm.families.family import SHAPE, Family, NaturalForm, Parameter
 from locallik_pm.families.links import IDENTITY, Link
 from locallik_pm.families.support import Integers

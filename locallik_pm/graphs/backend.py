@@ -10,7 +10,7 @@ import numba
 import numpy as np
 from pytensor.link.numba import cache as disk
 
-from locallik_pm.base import elementary, jit, quadrature, special, vectors
+from locallik_pm.compiled import elementary, jit, quadrature, special, vectors
 from locallik_pm.graphs.ops import NumbaOp
 
 NAMESPACE = {

@@ -8,8 +8,8 @@ import numpy as np
 from llvmlite import binding
 
 from locallik_pm.base.arrays import Floats
-from locallik_pm.base.jit import CHUNK, ROW_SIGNATURE, STRIDE, call_rows, entry
-from locallik_pm.base.vectors import copy
+from locallik_pm.compiled.jit import CHUNK, ROW_SIGNATURE, STRIDE, call_rows, entry
+from locallik_pm.compiled.vectors import copy
 from locallik_pm.graphs import backend
 from locallik_pm.graphs.ops import Tensor
 from locallik_pm.graphs.source import write_source

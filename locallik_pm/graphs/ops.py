@@ -41,7 +41,7 @@ class NumbaOp(ScalarOp):
 
 
 class Special(NumbaOp):
-    """A function of `locallik_pm.base.special`."""
+    """A function of `locallik_pm.compiled.special`."""
 
     def __init__(self, name: str, nin: int, partials: Callable[..., list[Tensor]] | None) -> None:
         super().__init__(f"special.{name}({', '.join(['{}'] * nin)})", nin)

@@ -12,7 +12,7 @@ import pytensor.scalar as ps
 from pytensor.graph.basic import Constant
 from pytensor.graph.traversal import toposort
 
-from locallik_pm.base.jit import STRIDE
+from locallik_pm.compiled.jit import STRIDE
 from locallik_pm.graphs import backend
 from locallik_pm.graphs.ops import NumbaOp, Tensor
 

@@ -7,13 +7,13 @@ import numpy as np
 
 from locallik_pm.base.arrays import MAX_COEFFICIENTS, Floats, Ints
 from locallik_pm.base.status import OK
-from locallik_pm.engine.driver import STAY, STEP
-from locallik_pm.engine.interpolate import at_many
+from locallik_pm.engine.driver import EVALUATE, STEP
 from locallik_pm.engine.run import Job
-from locallik_pm.engine.streamed import solve_on_all_rows
-from locallik_pm.estimate import Estimate
-from locallik_pm.inference.sketch import pooled_sketcher, row_buckets
-from locallik_pm.problem import Problem
+from locallik_pm.fitting.estimate import Estimate
+from locallik_pm.fitting.influence import pooled_sketcher, row_buckets
+from locallik_pm.fitting.interpolate import at_many
+from locallik_pm.fitting.streaming.windows import solve_on_all_rows
+from locallik_pm.problems.problem import Problem
 from locallik_pm.smoothing.basis import count_coefficients, locate
 
 METHODS = ("default", "hc3", "model")
@@ -25,11 +25,11 @@ class Spread(NamedTuple):
     status: Ints
     coef: Floats
     radius: Floats
-    rows: Floats
+    n_eff: Floats
     inverse: Floats  # Of the Hessian.
     variance: Floats
     bias: Floats
-    sketch: Floats  # The rows' influences, summed at random into buckets that all targets share.
+    projections: Floats  # The rows' influences, summed into buckets that all targets share.
 
     @property
     def covariance(self) -> Floats:
@@ -42,7 +42,9 @@ def spread_of(
 ) -> Spread:
     """Return the uncertainty of the chosen coefficients, with a sketch if it must be `joint`."""
     problem = estimate.problem
-    job = Job(STAY, chosen=chosen, covariance="model" if method.startswith("model") else "robust")
+    job = Job(
+        EVALUATE, chosen=chosen, covariance="model" if method.startswith("model") else "robust"
+    )
     sketcher = pooled_sketcher(estimate, chosen) if joint else None
     if joint and not sketcher:
         buckets, signs = row_buckets(problem.geometry.size)
@@ -55,8 +57,8 @@ def spread_of(
         bias = np.zeros((len(points), chosen.size))
         if method in ("default", "model+bias"):
             bias = _bias(problem, points, solved.coef, np.flatnonzero(status == OK))[:, chosen]
-        arrays = solved.coef, solved.radius, solved.rows, solved.inverse, solved.covariance
-        sketch = sketcher(points, fitted.coef) if sketcher else solved.sketch
+        arrays = solved.coef, solved.radius, solved.n_eff, solved.inverse, solved.covariance
+        sketch = sketcher(points, fitted.coef) if sketcher else solved.projections
         return Spread(status, *arrays, bias, sketch)
 
     return at_many(problem, estimate.points, compute, chosen)[0]

@@ -8,9 +8,9 @@ import numpy as np
 
 from locallik_pm.base.arrays import LARGE_PIECE, Floats, Ints, Mask, in_pieces
 from locallik_pm.base.matrices import matrix_power, square_root
-from locallik_pm.estimate import Estimate
+from locallik_pm.fitting.estimate import Estimate
 from locallik_pm.inference.covariance import Spread, spread_of
-from locallik_pm.problem import Problem
+from locallik_pm.problems.problem import Problem
 
 
 def row_sizes(root: Floats) -> Floats:
@@ -60,18 +60,18 @@ class Gaussian:
 
     def noise(self, count: int, rng: np.random.Generator) -> Floats:
         """Draw one normal multiplier for each bucket of rows and each entry, `count` times."""
-        return rng.standard_normal((self.spread.sketch.shape[2] + self.centre.shape[1], count))
+        return rng.standard_normal((self.spread.projections.shape[2] + self.centre.shape[1], count))
 
     def moved_by(self, noise: Floats) -> Floats:
         """Return θ less its centre, shaped (target, entry, draw).
 
         All targets share the noise, so every draw is a smooth curve.
         """
-        local, own = self.chosen.size, self.spread.sketch.shape[2] + self.chosen.size
+        local, own = self.chosen.size, self.spread.projections.shape[2] + self.chosen.size
         root = self.root[:, :local, :local]
         size = row_sizes(root)
         # The sketch gives the correlation between targets; each covariance is then made exact.
-        sketch = np.concatenate([self.spread.sketch, 0.03 * root], axis=2) / size
+        sketch = np.concatenate([self.spread.projections, 0.03 * root], axis=2) / size
         loadings = root @ matrix_power(sketch @ sketch.swapaxes(1, 2), -0.5) @ sketch
         moved = (loadings.reshape(-1, own) @ noise[:own]).reshape(len(root), local, -1)
         if not self.problem.shared:

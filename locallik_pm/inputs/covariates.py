@@ -12,7 +12,7 @@ from locallik_pm.base.arrays import Floats, Ints
 from locallik_pm.base.messages import choose, refuse_rows, whole_number
 from locallik_pm.inputs.columns import Column
 from locallik_pm.smoothing import kernels
-from locallik_pm.smoothing.space import Geometry, Smoothing
+from locallik_pm.smoothing.geometry import Geometry, Smoothing
 
 
 @dataclass(frozen=True, eq=False)

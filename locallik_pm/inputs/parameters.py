@@ -10,8 +10,8 @@ from locallik_pm.families import catalogue
 from locallik_pm.families.family import Family
 from locallik_pm.families.likelihood import MAX_PREDICTORS, Likelihood, likelihood_for
 from locallik_pm.families.links import LINKS, Link, as_link
+from locallik_pm.families.prior import Prior, check_distribution, prior_for
 from locallik_pm.inputs.columns import Column
-from locallik_pm.prior import Prior, check_distribution, prior_for
 
 
 def family_name(given: Any) -> str:

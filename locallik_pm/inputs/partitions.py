@@ -11,7 +11,7 @@ from locallik_pm.base.arrays import in_pieces
 from locallik_pm.base.settings import settings
 from locallik_pm.inputs.columns import Column
 from locallik_pm.inputs.table import NoRowsError, Table, read_table
-from locallik_pm.problem import Observations
+from locallik_pm.problems.problem import Observations
 
 MERGED_AT_ONCE = 4
 
@@ -90,7 +90,7 @@ def computed(*collections: Any) -> tuple[Any, ...]:
 
 @dataclass(frozen=True, eq=False)
 class Partitions:
-    """The `locallik_pm.problem.Stream` of some collections, read as their sample was."""
+    """The `locallik_pm.problems.problem.Stream` of some collections, read as their sample was."""
 
     collections: Collections
     size: int

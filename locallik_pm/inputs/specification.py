@@ -13,10 +13,10 @@ from locallik_pm.inputs import parameters
 from locallik_pm.inputs.covariates import Covariates, read_geometry, read_smoothing
 from locallik_pm.inputs.response import read_known, read_response
 from locallik_pm.inputs.table import NoRowsError, Table, name_arguments, read_table
-from locallik_pm.problem import Observations, Problem
-from locallik_pm.search import FIRST_BORROW, FIRST_PENALTY, Open
+from locallik_pm.problems.problem import Observations, Problem
 from locallik_pm.smoothing.basis import count_coefficients
-from locallik_pm.smoothing.space import Geometry, Smoothing
+from locallik_pm.smoothing.geometry import Geometry, Smoothing
+from locallik_pm.tuning.search import FIRST_BORROW, FIRST_PENALTY, Open
 
 NARROWEST_POOLED = 1e-3  # The least span that a stream's census has segments enough to judge.
 

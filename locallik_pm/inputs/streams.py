@@ -9,14 +9,14 @@ import numpy as np
 import pandas as pd
 
 from locallik_pm.base.arrays import MAX_RESULT_SIZE, Ints
-from locallik_pm.engine.census import mixtures_of
+from locallik_pm.fitting.streaming.histogram import mixtures_of
 from locallik_pm.inputs.columns import Column
 from locallik_pm.inputs.parameters import family_name, read_family
 from locallik_pm.inputs.partitions import Collections, Partitions, computed, is_collection
 from locallik_pm.inputs.response import read_response
 from locallik_pm.inputs.specification import Specification, all_known, read_weights, specify
 from locallik_pm.inputs.table import BOUNDS, UPPER_Y, NoRowsError, Table
-from locallik_pm.problem import Observations
+from locallik_pm.problems.problem import Observations
 
 MOST_COMPUTED, SAMPLE = 1_000_000, 65_536
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from locallik_pm.base.arrays import Floats, Ints
-from locallik_pm.base.jit import compiled, inner
+from locallik_pm.compiled.jit import compiled, inner
 
 
 class Basis(NamedTuple):

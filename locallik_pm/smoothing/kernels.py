@@ -3,8 +3,8 @@
 import math
 
 from locallik_pm.base.arrays import Floats
-from locallik_pm.base.elementary import exp
-from locallik_pm.base.jit import entry, inner
+from locallik_pm.compiled.elementary import exp
+from locallik_pm.compiled.jit import entry, inner
 
 NAMES = ("tricube", "epanechnikov", "bisquare", "triangular", "uniform", "gaussian")
 TRICUBE, EPANECHNIKOV, BISQUARE, TRIANGULAR, UNIFORM, GAUSSIAN, CUSTOM = range(7)

@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from locallik_pm.base.arrays import Floats, Ints
-from locallik_pm.base.jit import inlined, inner
-from locallik_pm.smoothing.space import Space
+from locallik_pm.compiled.jit import inlined, inner
+from locallik_pm.smoothing.geometry import Space
 from locallik_pm.smoothing.tree import next_node
 
 BINS = 256

@@ -3,7 +3,7 @@
 import numpy as np
 
 from locallik_pm.base.arrays import Floats, Ints
-from locallik_pm.base.jit import compiled, inner
+from locallik_pm.compiled.jit import compiled, inner
 
 LEAF = 32
 

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from locallik_pm.base.arrays import Floats, Ints
-from locallik_pm.base.jit import entry, inner, merged
-from locallik_pm.base.records import refer
-from locallik_pm.base.vectors import aligned, copy, dot, total_of
+from locallik_pm.compiled.jit import entry, inner, merged
+from locallik_pm.compiled.records import refer
+from locallik_pm.compiled.vectors import aligned, copy, dot, total_of
 from locallik_pm.smoothing import neighbors
+from locallik_pm.smoothing.geometry import EARTH_RADIUS, Space
 from locallik_pm.smoothing.kernels import apply_kernel, extent_of
-from locallik_pm.smoothing.space import EARTH_RADIUS, Space
 
 
 class Window(NamedTuple):

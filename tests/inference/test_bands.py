@@ -7,7 +7,7 @@ from scipy import stats
 import locallik_pm as ll
 from examples.simulations.band_coverage import simulate
 from locallik_pm.inference import bands
-from locallik_pm.reporting import view
+from locallik_pm.results import view
 from tests.oracles import local_glm, tricube
 
 

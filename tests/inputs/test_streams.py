@@ -17,7 +17,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import locallik_pm as ll
-from locallik_pm.engine import streamed
+from locallik_pm.fitting.streaming import windows as streamed
 from locallik_pm.inputs import streams
 from tests.engine.test_large_data import DESIGNS, SIZE
 from tests.oracles import CASES, local_glm

@@ -1,0 +1,1 @@
+"""The local likelihood in a PyMC model: its Potential, calibration, variables and NUTS."""

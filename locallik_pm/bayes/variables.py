@@ -1,0 +1,149 @@
+"""The PyMC term with the user's own tensors in it, and its variables under their names."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pytensor.graph.traversal import ancestors
+
+from locallik_pm.base.messages import choose
+from locallik_pm.base.status import warn_of_failures
+from locallik_pm.bayes import potential as term
+from locallik_pm.bayes.calibration import add_common_term, add_fitted_term
+from locallik_pm.engine.run import window_size
+from locallik_pm.fitting.estimate import estimate
+from locallik_pm.graphs.ops import Tensor
+from locallik_pm.inputs.specification import Specification
+from locallik_pm.problems.problem import Problem
+from locallik_pm.results.labels import Labels
+
+
+def sort_known(
+    specification: Specification, known: Any
+) -> tuple[dict[str, Any], dict[str, Tensor], dict[str, Tensor]]:
+    """Return the present values of `known`, its tensors of data, and its random tensors."""
+    if not isinstance(known, Mapping):
+        raise TypeError('known must be a dict such as {"sigma": sigma}')
+    family, variables = (
+        specification.problem.likelihood.family,
+        set(pm.modelcontext(None).basic_RVs),
+    )
+    values, data, random = {}, {}, {}
+    for given, value in known.items():
+        name = choose(given, family.by_name, "parameter in known")
+        if not isinstance(value, pt.TensorVariable):
+            values[name] = value
+            continue
+        if value.ndim > 1 or (value.ndim and int(value.shape.eval()[0]) != specification.size):
+            raise ValueError(
+                f"known[{given!r}] must be one value, or one for each of the "
+                f"{specification.size} rows"
+            )
+        by_row = value[np.arange(specification.size)[specification.used]] if value.ndim else value
+        if variables.isdisjoint(ancestors([value])):
+            values[name], data[name] = value.eval(), by_row
+        else:
+            random[name] = by_row
+    return values, data, random
+
+
+def _read_coef(problem: Problem, coef: Any, count: int) -> dict[int, Tensor]:
+    blocks = {b.name: b for b in problem.likelihood.blocks if problem.degrees[b.predictors[0]] >= 0}
+    if coef is not None and not isinstance(coef, Mapping):
+        if len(blocks) > 1:
+            raise ValueError(f"coef must be a dict with entries for any of {list(blocks)}")
+        coef = dict.fromkeys(blocks, coef)
+    tensors: dict[int, Tensor] = {}
+    for given, value in (coef or {}).items():
+        block, tensor = (
+            blocks[choose(given, blocks, "local parameter in coef")],
+            pt.as_tensor(value),
+        )
+        terms = int((problem.basis.owner == block.predictors[0]).sum())
+        shape = (count, len(block.predictors), terms) if block.vector else (count, terms)
+        found = tuple(map(int, tensor.shape.eval()))
+        if found not in (shape, shape[1:]) and not (
+            terms == 1 and not block.vector and found in ((), (count,))
+        ):
+            raise ValueError(
+                f"coef[{given!r}] has shape {found}, but it needs {shape}: targets, then terms"
+            )
+        full = pt.broadcast_to(
+            tensor[:, None] if found == (count,) and terms == 1 else tensor, shape
+        )
+        tensors |= {j: full[:, k] if block.vector else full for k, j in enumerate(block.predictors)}
+    return tensors
+
+
+def refuse_unused_prior(problem: Problem, coef: Any, prior: Any) -> None:
+    """Raise if the prior is meant for coefficients that the user supplies, with their own."""
+    if coef is None:
+        return
+    blocks, family = problem.likelihood.blocks, problem.likelihood.family
+
+    def named(given: Any, every: set[str]) -> set[str]:
+        if not isinstance(given, Mapping):
+            return every
+        return {choose(name, family.by_name, "parameter") for name in given}
+
+    own = named(coef, {b.name for b in blocks if problem.degrees[b.predictors[0]] >= 0})
+    meant = named(prior, {block.name for block in blocks})
+    if meant & own if isinstance(prior, Mapping) else meant <= own:
+        raise ValueError(
+            f"prior cannot apply to {', '.join(sorted(meant & own))}, as coef holds your own "
+            "coefficients; give those their prior where you create them"
+        )
+
+
+def add_to_model(
+    name: str, problem: Problem, labels: Labels, coef: Any, supplied: term.Supplied, calibrate: bool
+) -> dict[str, Tensor]:
+    """Do the work of `LocalLikelihood.potential`."""
+    model, points = pm.modelcontext(None), labels.specification.covariates.points(labels.columns)
+    if model.name_for(name) in model.named_vars:
+        raise ValueError(f"name {name!r} is already in the model; give each term a name of its own")
+    supplied = term.Supplied(
+        _read_coef(problem, coef, len(points)), supplied.known, supplied.random
+    )
+    term.check_term(
+        problem,
+        len(points),
+        window_size(problem, problem.geometry.targets(points, problem.smoothing)),
+    )
+    if set(problem.basis.owner) <= set(supplied.coef):
+        local = term.add_local_term(name, problem, points, None, supplied)
+    else:
+        local, status = add_fitted_term(name, estimate(problem, points), supplied, calibrate)
+        warn_of_failures(status)
+    eta = term.predictors(problem, local, add_common_term(name, problem, supplied, calibrate))
+    likelihood, tensors = problem.likelihood, {**supplied.known, **supplied.random}
+    known = dict(zip(likelihood.known, problem.observations.known, strict=True)) | tensors
+    entries = term.parameters(
+        problem, eta, [np.nan if known[key].ndim else known[key] for key in likelihood.known]
+    )
+    entries |= {
+        key: [pt.full(len(points), value)]
+        for key, value in supplied.random.items()
+        if not value.ndim
+    }
+
+    def register(label: str, value: Tensor, axes: dict[str, Any]) -> Tensor:
+        axes = {
+            f"{name}_{dim}": list(ticks)
+            for dim, ticks in ({"target": range(len(points))} | axes).items()
+        }
+        model.add_coords(axes)
+        return pm.Deterministic(
+            f"{name}_{label}", value.reshape([len(t) for t in axes.values()]), dims=list(axes)
+        )
+
+    for block in likelihood.blocks:
+        if (columns := np.flatnonzero(np.isin(problem.basis.owner, block.predictors))).size:
+            register(f"{block.name}_coef", local[:, columns], labels.term_axes(block))
+    return {
+        key: register(key, pt.stack(cells, axis=1), labels.parameter_axes(key))
+        for key, cells in entries.items()
+        if key not in known or not known[key].ndim
+    }

@@ -1,0 +1,1 @@
+"""Numba's decorators and records, and scalar functions that vectorise inside a loop."""

@@ -1,0 +1,1 @@
+"""Many neighbouring rows as a few weighted ones, with the same sums."""

@@ -1,0 +1,1 @@
+"""Estimates at targets and at rows, with all the terms together."""

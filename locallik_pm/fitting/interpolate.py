@@ -1,0 +1,232 @@
+"""Very many targets: fits at the nodes of adaptive cells, and checked interpolation between."""
+
+import math
+from collections.abc import Callable
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from locallik_pm.base.arrays import Floats, Ints, Mask, check_size
+from locallik_pm.base.status import OK
+from locallik_pm.compiled.jit import compiled, entry, inlined
+from locallik_pm.engine.run import window_size
+from locallik_pm.problems.local import LocalProblem
+from locallik_pm.smoothing.geometry import distinct
+
+MANY_TARGETS = 5000
+# A quadratic through every other node must meet the rest within this many standard errors. The
+# quartic through all of them, which is what is used, is then closer still.
+TOLERANCE = 0.05
+VARIANCE_RATIO = 16  # Along a cell. Beyond it, a standard error cannot be interpolated.
+SIDE, FEWEST_ROWS, MOST_COLUMNS = 5, 300, 3
+FIRST_CELLS, FINEST = 18, 2**44  # The most cells to begin with, in halvings; the most along a side.
+GIVE_UP = -1
+NARROW = 4  # Cells in a radius.
+QUADRATIC = (
+    np.array(
+        [[8, 0, 0, 0, 0], [3, 0, 6, 0, -1], [0, 0, 8, 0, 0], [-1, 0, 6, 0, 3], [0, 0, 0, 0, 8]]
+    )
+    / 8
+)
+
+# A result is a named tuple of arrays by target: `status` first, then floats that include `coef`,
+# `radius`, `rows`, and the `inverse` Hessian of the coefficients in `chosen`.
+type Result = Any
+
+
+def at_many(
+    problem: LocalProblem,
+    points: Floats,
+    compute: Callable[[Floats], Result],
+    chosen: Ints,
+    many: int = MANY_TARGETS,
+    keep: Callable[[Result], Result] = lambda result: result,
+) -> tuple[Result, Mask]:
+    """Return ``keep(compute(points))``, interpolated where that is safe and pays, and where."""
+    columns = len(problem.geometry.columns)
+    if len(points) <= many:
+        return keep(compute(points)), np.zeros(len(points), bool)
+    rows = window_size(
+        problem, problem.geometry.targets(points[:: len(points) // 50], problem.smoothing)
+    )
+    pieces = _Pieces(points, columns, compute, keep)
+    if not problem.exact and columns <= MOST_COLUMNS and rows >= FEWEST_ROWS:
+        level = max(int(np.log2(2 * problem.observations.size / rows) / columns) + 1, 1) + (
+            columns == 1
+        )
+        groups = distinct(points[:, columns:])[1] if points.shape[1] > columns else None
+        for group in range(1 if groups is None else groups.max() + 1):
+            members = np.arange(len(points)) if groups is None else np.flatnonzero(groups == group)
+            pieces.refine(members, level, chosen)
+    return pieces.completed(), pieces.between
+
+
+class _Pieces:
+    """A result for all the points, as a table that is filled cell by cell."""
+
+    def __init__(self, points: Floats, columns: int, compute: Any, keep: Any) -> None:
+        self.points, self.columns, self.compute, self.keep = points, columns, compute, keep
+        self.between = np.zeros(len(points), bool)
+        self.status = np.full(len(points), OK)
+        self.template: Result = None
+
+    def _packed(self, result: Result) -> Floats:
+        """Return what is kept of a result as rows of the table, which the first one allocates."""
+        kept = self.keep(result)
+        packed = np.hstack([array.reshape(len(array), -1) for array in kept[1:]])
+        if self.template is None:
+            check_size("The result", targets=len(self.points), numbers=packed.shape[1])
+            self.template, self.table = kept, np.empty((len(self.points), packed.shape[1]))
+        return packed
+
+    def refine(self, pending: Ints, level: int, chosen: Ints) -> None:
+        """Halve cells until each passes the check, or has too few targets to be worth its nodes."""
+        columns, codes = self.columns, self.points[pending[0], self.columns :]
+        own = self.points[:, :columns]
+        own = np.ascontiguousarray(own if pending.size == len(own) else own[pending])
+        low = np.array([column.min() for column in own.T])
+        whole = np.array([column.max() for column in own.T]) - low
+        place = own - low
+        place *= 1.0 / np.where(whole > 0, whole, 1.0)
+        budget, outer = _count_distinct(own), np.ones(SIDE ** (columns - 1))
+        corners, halves = (np.array(list(product(range(n), repeat=columns))) for n in (SIDE, 2))
+        side = 2 ** min(level, FIRST_CELLS // columns)
+        cell_of = _first_cells(place, side)
+        cells = np.indices((side,) * columns).reshape(columns, -1).T
+        while pending.size and side < FINEST:
+            live = np.flatnonzero(np.bincount(cell_of) > (SIDE - 1) ** columns)
+            budget -= live.size * (SIDE - 1) ** columns
+            if not live.size or budget < 0:
+                return
+            lattice = cells[live, None] * (SIDE - 1) + corners
+            lattice, node_of = distinct(lattice.reshape(-1, columns))
+            node_of = node_of.reshape(live.size, -1)
+            nodes = low + whole * lattice / (side * (SIDE - 1))
+            result = self.compute(np.c_[nodes, np.tile(codes, (len(nodes), 1))])
+            smooth, status = _verdicts(result, chosen, node_of, whole / side)
+            if status.any():
+                by_cell = np.zeros(len(cells), np.int64)
+                by_cell[live] = status
+                self.status[pending] = by_cell[cell_of]
+            slots = np.full(len(cells), GIVE_UP)
+            slots[live] = np.where(smooth, np.arange(live.size), GIVE_UP - np.cumsum(~smooth))
+            values = self._packed(result)[node_of].swapaxes(1, 2).copy()
+            values = values.reshape(live.size, -1, outer.size, SIDE)
+            waiting = place, pending, cell_of
+            left = _interpolate(waiting, side, slots, values, outer, self.table, self.between)
+            place, pending, cell_of = (array[:left] for array in waiting)
+            cells, side = (2 * cells[live[~smooth], None] + halves).reshape(-1, columns), 2 * side
+
+    def completed(self) -> Result:
+        """Fit the points that no cell served, and return the whole result."""
+        if not self.between.all():
+            rest = np.flatnonzero(~self.between)
+            unique, which = distinct(self.points[rest])
+            result = self.compute(unique)
+            packed = self._packed(result)
+            self.status[rest], self.table[rest] = result.status[which], packed[which]
+        shapes = [array.shape[1:] for array in self.template[1:]]
+        parts = np.split(self.table, np.cumsum([math.prod(s) for s in shapes])[:-1], axis=1)
+        arrays = [part.reshape(len(part), *s) for part, s in zip(parts, shapes, strict=True)]
+        return type(self.template)(self.status, *arrays)
+
+
+def _count_distinct(points: Floats) -> int:
+    """Count the distinct points, unless a few of them show no repeats."""
+    first, spaced = points[:200], points[:: len(points) // 200 + 1]
+    repeats = len(distinct(first)[0]) < len(first) or len(distinct(spaced)[0]) < 100
+    return len(distinct(points)[0]) if repeats else len(points)
+
+
+def _verdicts(result: Result, chosen: Ints, node_of: Ints, width: Floats) -> tuple[Mask, Ints]:
+    """Return which cells their nodes speak for, and the status of each.
+
+    A narrow cell whose nodes all fail alike has failed throughout: its windows differ little.
+    """
+    status, radius = result.status[node_of], result.radius[node_of].min(axis=1)
+    alike = ((status == status[:, :1]) & (result.n_eff[node_of] >= FEWEST_ROWS / 4)).all(axis=1)
+    if radius.shape[1] != width.size:  # On a sphere, the radius is not in the cells' units.
+        return alike & (status[:, 0] == OK) & _passes(
+            result, chosen, node_of, width.size
+        ), 0 * status[:, 0]
+    smooth = (radius >= width).all(axis=1) & _passes(result, chosen, node_of, width.size)
+    failed = alike & (status[:, 0] != OK) & (radius >= NARROW * width).all(axis=1)
+    return failed | (alike & (status[:, 0] == OK) & smooth), status[:, 0] * failed
+
+
+def _passes(result: Result, chosen: Ints, node_of: Ints, columns: int) -> Mask:
+    values = result.coef[:, chosen][node_of]
+    guess = values.reshape(len(values), *[SIDE] * columns, -1)
+    for axis in range(1, columns + 1):
+        guess = np.moveaxis(np.tensordot(QUADRATIC, guess, (1, axis)), 0, axis)
+    variance = np.diagonal(result.inverse, axis1=1, axis2=2)[node_of]
+    least = variance.min(axis=1, keepdims=True)
+    close = (guess.reshape(values.shape) - values) ** 2 <= TOLERANCE**2 * least
+    return (close & (variance <= VARIANCE_RATIO**columns * least)).all(axis=(1, 2))
+
+
+@inlined
+def _index(place: float, side: int) -> int:
+    return min(int(place * side), side - 1)
+
+
+@compiled
+def _first_cells(place: Floats, side: int) -> Ints:
+    cell_of = np.zeros(len(place), np.int64)
+    for j in range(place.shape[1]):
+        for i in range(len(place)):
+            cell_of[i] = cell_of[i] * side + _index(place[i, j], side)
+    return cell_of
+
+
+@inlined
+def _lagrange(place: float, side: int) -> tuple[float, float, float, float, float]:
+    """Return the weights of a cell's five nodes in the quartic through them."""
+    t = 4.0 * (place * side - _index(place, side))
+    a, b, c, d = t - 1.0, t - 2.0, t - 3.0, t - 4.0
+    low, high = t * a * (1 / 24), c * d * (1 / 24)
+    return a * b * high, -4.0 * t * b * high, 6.0 * t * a * high, -4.0 * low * b * d, low * b * c
+
+
+@entry
+def _interpolate(
+    waiting: tuple[Floats, Ints, Ints],
+    side: int,
+    slots: Ints,
+    values: Floats,
+    outer: Floats,
+    table: Floats,
+    between: Mask,
+) -> int:
+    """Fill the rows whose cells have a slot, and return how many others now head `waiting`.
+
+    Slots below GIVE_UP number the cells that are halved. `outer` is room for the nodes' weights
+    along all columns but the last.
+    """
+    place, rows, cell_of = waiting
+    left, last = 0, place.shape[1] - 1
+    for i in range(len(place)):
+        slot = slots[np.uint64(cell_of[i])]
+        if slot < GIVE_UP:
+            half = GIVE_UP - 1 - slot
+            for j in range(last + 1):
+                half, place[left, j] = 2 * half + (_index(place[i, j], 2 * side) & 1), place[i, j]
+            rows[left], cell_of[left], left = rows[i], half, left + 1
+        if slot < 0:
+            continue
+        for j in range(last):
+            weights = _lagrange(place[i, j], side)
+            for k in range(SIDE**j - 1, -1, -1):
+                for m in range(SIDE - 1, -1, -1):
+                    outer[k * SIDE + m] = weights[m] * (outer[k] if j else 1.0)
+        a, b, c, d, e = _lagrange(place[i, last], side)
+        row, cell = np.uint64(rows[i]), np.uint64(slot)
+        between[row] = True
+        for v in range(values.shape[1]):
+            total = 0.0
+            for k in range(outer.size):
+                y = values[cell, np.uint64(v), np.uint64(k)]
+                total += outer[k] * (a * y[0] + b * y[1] + c * y[2] + d * y[3] + e * y[4])
+            table[row, v] = total
+    return left

@@ -1,0 +1,1 @@
+"""Fitting rows that are not in memory."""

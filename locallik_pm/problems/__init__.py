@@ -1,0 +1,1 @@
+"""What is to be fitted: the rows, and each predictor as a sum of terms."""

@@ -1,1 +1,0 @@
-"""Results with names: xarray objects, summaries and files."""

@@ -1,0 +1,1 @@
+"""Estimates as labelled quantities, scores and summaries."""

@@ -1,0 +1,37 @@
+"""The log-likelihood of new rows, one at each target."""
+
+from typing import Any
+
+import numpy as np
+
+from locallik_pm.base.arrays import Floats
+from locallik_pm.families.likelihood import likelihood_for
+from locallik_pm.inputs.response import read_response, wrap_angles
+from locallik_pm.inputs.table import BOUNDS, name_arguments, read_table
+from locallik_pm.results.view import View
+
+
+def held_out_scores(view: View, y: Any, censored: Any, truncated: Any) -> Floats:
+    """Do the work of `Fit.log_likelihood`."""
+    view.require_conditions()
+    own, likelihood = view.labels.specification.table, view.estimate.problem.likelihood
+    passed = {"censored": censored, "truncated": truncated}
+    standing = {
+        name: values
+        for name in BOUNDS
+        if passed[name.partition("[")[0]] is None
+        and (values := own.values(name)) is not None
+        and not values.ndim
+    }
+    arguments = name_arguments(y, **passed) | standing
+    count, paired = len(view.estimate.points), {"at": view.labels.index}
+    table = read_table(arguments, {}, {"y": own.columns["y"]}, count, paired=paired)
+    state = [array[:, 0] if array.ndim else array for array in view.centre()]
+    if len(arguments) == 1:  # A y outside the support has no density, which is an answer.
+        ys = [wrap_angles(column.values, likelihood.family) for column in table.columns["y"]]
+        return view.distribution.logpdf(state, ys)
+    ys, bounds = read_response(table, likelihood.family, view.known)
+    bounded = likelihood_for(likelihood.family, likelihood.links, likelihood.known, tuple(bounds))
+    eta, known = state[: len(likelihood.eta)], state[len(likelihood.eta) :]
+    scores = bounded.log_likelihood(*eta, *ys, *known, *bounds.values())[0]
+    return np.where(np.isnan(state[0]), np.nan, scores)

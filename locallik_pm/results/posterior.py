@@ -1,0 +1,96 @@
+"""Draws from a fit, as a DataTree for ArviZ."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from locallik_pm.base.arrays import check_size
+from locallik_pm.base.messages import whole_number
+from locallik_pm.base.status import NAMES, OK, describe_failures, warn_of_failures
+from locallik_pm.inference.gaussian import Gaussian
+from locallik_pm.results.labels import Labels
+from locallik_pm.results.view import View
+
+LEAD = ("chain", "draw")
+
+
+def sample(
+    view: View, draws: Any, method: str, random_seed: Any, chains: Any, keywords: dict[str, Any]
+) -> xr.DataTree:
+    """Do the work of `Fit.sample`."""
+    estimate, labels, distribution = view.estimate, view.labels, view.distribution
+    draws, chains = whole_number(draws, "draws", 1), whole_number(chains, "chains", 1)
+    if keywords and method == "laplace":
+        raise TypeError(f'{", ".join(keywords)} would go to pm.sample, so it needs method="nuts"')
+    count, everything = len(estimate.points), np.arange(estimate.coef.shape[1])
+    numbers = everything.size + len(estimate.problem.degrees) + 1
+    check_size("The posterior", targets=count, draws=chains * draws, numbers=numbers)
+    rng, gaussian = (
+        np.random.default_rng(random_seed),
+        Gaussian.around(estimate, everything, joint=True),
+    )
+    status, groups = gaussian.spread.status, {}
+    if method == "nuts":
+        from locallik_pm.bayes.nuts import sample_nuts
+
+        if (status != OK).all():
+            raise ValueError(f"There is nothing to sample: {describe_failures(status)}")
+        theta, groups["sample_stats"] = sample_nuts(
+            estimate, gaussian, draws, chains, rng, keywords
+        )
+        theta = theta.reshape(count, chains * draws, -1)
+    else:
+        theta = gaussian.draw(chains * draws, rng, view.validity(everything))
+    theta[status != OK] = np.nan
+    warn_of_failures(status)
+
+    def arranged(values: Any) -> Any:
+        return np.moveaxis(values, 0, 1).reshape(chains, draws, count, -1)
+
+    state = view.state(theta, everything)
+    posterior = xr.Dataset(
+        {
+            block.name: labels.array(
+                arranged(np.moveaxis(distribution.parameter(block.name, state), 0, -1)),
+                None,
+                LEAD,
+                **labels.parameter_axes(block.name),
+            )
+            for block in estimate.problem.likelihood.blocks
+        }
+    )
+    groups["posterior"] = posterior.merge(
+        labels.coefficients(arranged(theta), "_coef", LEAD), compat="override", join="exact"
+    )
+    if not view.missing():
+        drawn = labels.array(
+            arranged(distribution.draw(state, rng)), None, LEAD, **labels.response_axes()
+        )
+        groups["posterior_predictive"] = xr.Dataset({"y": drawn})
+    steps = {"chain": np.arange(chains), "draw": np.arange(draws)}
+    groups = {name: group.assign_coords(steps) for name, group in groups.items()}
+    groups["posterior"].attrs = {
+        "inference_library": "locallik_pm",
+        "method": method,
+        "failed_targets": int((status != OK).sum()),
+    }
+    if not labels.specification.stream:
+        groups["observed_data"] = _observed(view)
+    known = {
+        name: labels.array(np.broadcast_to(values, count)) for name, values in view.known.items()
+    }
+    groups["constant_data"] = xr.Dataset(known | {"status": labels.array(NAMES[status])})
+    # A DataTree would read a slash in a column's name as a path.
+    renamed = {
+        key: group.rename({n: str(n).replace("/", "_") for n in group.coords if "/" in str(n)})
+        for key, group in groups.items()
+    }
+    return xr.DataTree.from_dict(renamed)
+
+
+def _observed(view: View) -> xr.Dataset:
+    specification = view.labels.specification
+    rows = Labels(specification, specification.covariates.columns, "row")
+    y = specification.table.matrix("y", specification.size).T
+    return xr.Dataset({"y": rows.array(y, **rows.response_axes())})

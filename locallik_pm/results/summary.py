@@ -1,0 +1,110 @@
+"""What a model or a fit says about itself, as text and as HTML."""
+
+from collections.abc import Mapping
+from html import escape
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from locallik_pm.base.status import NAMES
+from locallik_pm.fitting.estimate import Estimate
+from locallik_pm.inputs.specification import Specification
+from locallik_pm.problems.problem import Problem
+from locallik_pm.results.labels import Labels
+
+
+def describe_model(specification: Specification, problem: Problem) -> dict[str, str]:
+    """Return the model's choices, by heading."""
+    likelihood, smoothing, covariates = (
+        problem.likelihood,
+        problem.smoothing,
+        specification.covariates,
+    )
+    y = ", ".join(column.name or "y" for column in specification.table.columns["y"])
+    parts = [
+        f"{block.name} ({block.link} link, {'shared' if degree < 0 else f'degree {degree}'})"
+        for block in likelihood.blocks
+        for degree in [problem.degrees[block.predictors[0]]]
+    ]
+    parts += [f"{name} (known)" for name in likelihood.known]
+    if smoothing.bandwidth:
+        size = f"bandwidth {', '.join(f'{h:g}' for h in smoothing.bandwidth)}"
+    else:
+        size = (
+            f"{smoothing.neighbors} neighbors"
+            if smoothing.neighbors
+            else f"span {smoothing.span:g}"
+        )
+    notes = ["global"] * (smoothing.span == np.inf) + [
+        "chosen by leave-one-out"
+    ] * specification.open.span
+    notes += ["adaptive"] * bool(smoothing.stretch)
+    kernel = smoothing.kernel if isinstance(smoothing.kernel, str) else "custom"
+    facts = {
+        "data": f"{y} given {', '.join(covariates.names)}, {problem.observations.size:,} rows",
+        "family": f"{likelihood.family.name}: {', '.join(parts)}",
+        "smoothing": f"{kernel} kernel, {size}" + (f" ({', '.join(notes)})" if notes else ""),
+    }
+    listed = {
+        "scale": zip(
+            covariates.continuous_names,
+            smoothing.scale if specification.open.scale else (),
+            strict=False,
+        ),
+        "borrow": zip(
+            [covariates.names[j] for j in covariates.categorical], smoothing.borrow, strict=True
+        ),
+    }
+    extras = {
+        key: ", ".join(f"{name} {value:.3g}" for name, value in pairs)
+        for key, pairs in listed.items()
+    }
+    extras["regressors"] = ", ".join(specification.regressors)
+    extras["penalty"] = f"{problem.penalty:g}" if problem.penalty else ""
+    given = [name.partition("[")[0] for name in specification.table.columns] + ["prior"] * bool(
+        problem.prior
+    )
+    extras["with"] = ", ".join(
+        name for name in ("weights", "offset", "censored", "truncated", "prior") if name in given
+    )
+    return facts | {key: text for key, text in extras.items() if text}
+
+
+def describe_fit(specification: Specification, estimate: Estimate) -> dict[str, str]:
+    """Return the model's choices, and how the targets fared."""
+    counts = np.bincount(estimate.status, minlength=len(NAMES))
+    targets = [f"{count:,} {name}" for name, count in zip(NAMES, counts, strict=True) if count]
+    targets += [f"{count:,} interpolated" for count in [estimate.interpolated.sum()] if count]
+    return describe_model(specification, estimate.problem) | {"targets": ", ".join(targets)}
+
+
+def as_text(title: str, facts: Mapping[str, str]) -> str:
+    """Lay the facts out in two columns."""
+    return "\n".join([title, *(f"  {key + ':':<12}{text}" for key, text in facts.items())])
+
+
+def as_html(title: str, facts: Mapping[str, str], table: pd.DataFrame | None = None) -> str:
+    """Lay the facts out as HTML, in which users' names stay text."""
+    cell = 'style="text-align: left"'
+    rows = "".join(
+        f"<tr><th {cell}>{key}</th><td {cell}>{escape(text)}</td></tr>"
+        for key, text in facts.items()
+    )
+    below = "" if table is None else table.to_html(float_format="{:.4g}".format, escape=True)
+    # tex2jax_ignore keeps a notebook from reading dollar signs as mathematics.
+    body = f"<b>{title}</b><table>{rows}</table>{below}"
+    return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'
+
+
+def as_frame(labels: Labels, arrays: Mapping[Any, xr.DataArray]) -> pd.DataFrame:
+    """Return a row for each target: x, then a column for each entry of each array."""
+    columns = {
+        name: coord.to_series() for name, coord in labels.coords.items() if name != labels.dim
+    }
+    for name, array in arrays.items():
+        for cell in np.ndindex(array.shape[1:]):
+            ticks = [str(array[dim].values[k]) for dim, k in zip(array.dims[1:], cell, strict=True)]
+            columns[f"{name}[{', '.join(ticks)}]" if ticks else name] = array.values[:, *cell]
+    return pd.DataFrame(columns)

@@ -1,0 +1,293 @@
+"""A fit under given conditions, as functions of its coefficients that results and bands share."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from locallik_pm.base.arrays import LARGE_PIECE, Floats, Ints, Mask, check_size, in_pieces
+from locallik_pm.base.messages import choose, refuse_rows, whole_number
+from locallik_pm.base.status import OK, warn
+from locallik_pm.families.distribution import Distribution, distribution_of
+from locallik_pm.fitting.estimate import Estimate
+from locallik_pm.inputs.columns import read_columns, read_like
+from locallik_pm.inputs.response import wrap_angles
+from locallik_pm.inputs.targets import Conditions
+from locallik_pm.results.labels import Labels
+
+OF_Y: dict[str, Callable[[Distribution, Sequence[Any], Sequence[Any]], Floats]] = {
+    "pdf": lambda d, state, y: np.exp(d.logpdf(state, y)),
+    "logpdf": lambda d, state, y: d.logpdf(state, y),
+    "cdf": lambda d, state, y: np.exp(d.tails(state, y[0])[0]),
+    "survival": lambda d, state, y: np.exp(d.tails(state, y[0])[1]),
+    "logsurvival": lambda d, state, y: d.tails(state, y[0])[1],
+    "hazard": lambda d, state, y: np.exp(
+        d.logpdf(state, y) - d.tails(state, y[0] - d.family.support.discrete)[1]
+    ),
+}
+
+
+class Quantity(NamedTuple):
+    """A function from θ, shaped (target, 1 or value, entry), to values shaped (target, value).
+
+    θ holds the `chosen` coefficients, then the shared values. `axes` labels the values.
+    """
+
+    function: Callable[[Floats], Floats]
+    chosen: Ints
+    axes: dict[str, Any]
+    stepped: bool = False  # Flat between jumps, as a quantile of counts is.
+
+    @property
+    def width(self) -> int:
+        """The number of values at a target."""
+        return math.prod(map(len, self.axes.values()))
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """An estimate, with its labels and the conditions at its targets."""
+
+    estimate: Estimate
+    labels: Labels
+    conditions: Conditions
+
+    @cached_property
+    def distribution(self) -> Distribution:
+        """The family's functions."""
+        return distribution_of(self.estimate.problem.likelihood)
+
+    @cached_property
+    def known(self) -> dict[str, Floats]:
+        """The known parameters at the targets; NaN for one that differs by row and is not given."""
+        observations = self.estimate.problem.observations
+        own = zip(observations.likelihood.known, observations.known, strict=True)
+        return {name: np.array(np.nan) if c.ndim else c for name, c in own} | dict(
+            self.conditions.known
+        )
+
+    def pieces(self, width: int) -> list[tuple[slice, "View"]]:
+        """Split the targets, so that `width` working numbers for each stay within memory."""
+        cuts = in_pieces(len(self.estimate.points), width, LARGE_PIECE)
+        if len(cuts) == 1:
+            return [(cuts[0], self)]
+        return [
+            (
+                cut,
+                replace(
+                    self, estimate=self.estimate.take(cut), conditions=self.conditions.take(cut)
+                ),
+            )
+            for cut in cuts
+        ]
+
+    def missing(self) -> str | None:
+        """Return the argument that a prediction of y still needs, if any."""
+        if self.labels.specification.regressors and self.conditions.regressors is None:
+            return "regressors=..."
+        return next(
+            (f"known={{{name!r}: ...}}" for name, c in self.known.items() if np.isnan(c).any()),
+            None,
+        )
+
+    def require_conditions(self) -> None:
+        """Raise unless the distribution of y is fully stated."""
+        if needed := self.missing():
+            raise ValueError(
+                "The distribution of y depends on values that differ from row to row; "
+                f"pass {needed} with those at the targets"
+            )
+
+    @property
+    def _may_leave_valid_set(self) -> bool:
+        """Tell whether the conditions can make parameters invalid where the fit itself is not."""
+        moved = self.conditions.offset is not None or bool(self.labels.specification.regressors)
+        return moved and bool(self.estimate.problem.likelihood.conditions)
+
+    def _valid(self, eta: Any) -> Mask:
+        observations = self.estimate.problem.observations
+        return observations.likelihood.valid(eta, observations.typical_known)
+
+    def warn_if_invalid(self) -> None:
+        """Warn of targets that were fitted, but have no valid parameters under the conditions."""
+        if self._may_leave_valid_set:
+            lost = np.isnan(self.centre()[0][:, 0]) & (self.estimate.status == OK)
+            if lost.any():
+                warn(
+                    f"{lost.sum()} targets have no valid parameters at these regressors and "
+                    "offset, and hold NaN; give values like the data's, or use the default link"
+                )
+
+    def state(self, theta: Floats, chosen: Ints) -> list[Floats]:
+        """Return the predictors and known parameters for θ, shaped (target, any, entry)."""
+        conditions = self.conditions
+        regressors = None if conditions.regressors is None else conditions.regressors[..., None]
+        eta = self.estimate.problem.from_theta(theta, chosen, regressors)
+        if conditions.offset is not None:
+            eta[0] += conditions.offset[:, None]
+        if self._may_leave_valid_set:
+            eta = np.where(self._valid(eta), eta, np.nan)
+        return [*eta, *(c[:, None] if c.ndim else c for c in self.known.values())]
+
+    def centre(self) -> list[Floats]:
+        """Return the state at the estimate, shaped (target, 1)."""
+        constants = self.estimate.problem.constants
+        return self.state(self.estimate.theta(constants)[:, None], constants)
+
+    def validity(self, chosen: Ints) -> Callable[[Floats], Mask] | None:
+        """Return a test of θ, if some values of it are not valid."""
+        likelihood = self.estimate.problem.likelihood
+        if not likelihood.conditions:
+            return None
+        return lambda theta: self._valid(self.state(theta, chosen)[: len(likelihood.eta)])
+
+    def at_estimate(self, quantity: Quantity) -> Floats:
+        """Return a quantity's values."""
+        with np.errstate(all="ignore"):
+            return quantity.function(self.estimate.theta(quantity.chosen)[:, None])
+
+    def values(self, quantity: Quantity, name: str) -> Any:
+        """Return them labelled."""
+        return self.labels.array(self.at_estimate(quantity), name, **quantity.axes)
+
+    def _of_state(
+        self, function: Callable[[list[Floats]], Floats], axes: dict[str, Any]
+    ) -> Quantity:
+        constants = self.estimate.problem.constants
+        check_size(
+            "The result",
+            targets=len(self.estimate.points),
+            values=math.prod(map(len, axes.values())),
+        )
+        return Quantity(lambda theta: function(self.state(theta, constants)), constants, axes)
+
+    def parameter(self, name: str) -> Quantity:
+        """Return a parameter."""
+        axes = self.labels.parameter_axes(name)
+        return self._of_state(
+            lambda state: _by_entry(self.distribution.parameter(name, state)), axes
+        )
+
+    def moment(self, which: int) -> Quantity:
+        """Return the mean (0) or the variance (1)."""
+        self.require_conditions()
+        return self._of_state(
+            lambda state: _by_entry(self.distribution.moments(state)[which]),
+            self.labels.response_axes(),
+        )
+
+    def of_y(self, what: str, y: Any) -> Quantity:
+        """Return a function in `OF_Y` at some values of y."""
+        self.require_conditions()
+        own = self.labels.specification.table.columns["y"]
+        columns, _ = read_like(y, own, "y")
+        for column in columns:
+            refuse_rows(np.isnan(column.values), "y", "missing value{s}", "; remove them")
+        ys = [wrap_angles(column.values, self.distribution.family) for column in columns]
+        shown = own[0].coding.decode(columns[0].values) if len(own) == 1 else range(ys[0].size)
+        return self._of_state(lambda state: OF_Y[what](self.distribution, state, ys), {"y": shown})
+
+    def quantiles(self, q: Any) -> Quantity:
+        """Return quantiles."""
+        self.require_conditions()
+        levels = np.concatenate([column.values for column in read_columns(q, "q", "number")[0]])
+        refuse_rows(
+            ~((levels >= 0) & (levels <= 1)), "q", "value{s} outside [0, 1]", "; give probabilities"
+        )
+        quantity = self._of_state(lambda state: self.distribution.ppf(state, levels), {"q": levels})
+        return quantity._replace(stepped=self.distribution.family.support.discrete)
+
+    def effects(self, regressor: str | None = None) -> Quantity:
+        """Return the first parameter's intercept and regressors' coefficients, or one of them."""
+        problem, names = self.estimate.problem, self.labels.axes["regressor"]
+        block, owners = problem.likelihood.blocks[0], problem.owners(problem.constants)
+        entries = np.flatnonzero(np.isin(owners, block.predictors))
+        axes = self.labels.block_axes(block) | {"regressor": names}
+        if regressor is not None:
+            entries, axes = (
+                entries[names.index(regressor) :: len(names)],
+                self.labels.block_axes(block),
+            )
+        return Quantity(
+            lambda theta: _by_entry(np.moveaxis(theta[..., entries], -1, 0)),
+            problem.constants,
+            axes,
+        )
+
+    def derivative(self, name: str, wrt: str | None, order: Any) -> Quantity:
+        """Return a derivative of a parameter along a column of x."""
+        problem, names = (
+            self.estimate.problem,
+            self.labels.specification.covariates.continuous_names,
+        )
+        basis, order = problem.basis, whole_number(order, "The order of a derivative", 1)
+        if wrt is None and len(names) > 1:
+            raise ValueError(f"x has several columns; choose one of {names} with wrt=")
+        axis = 0 if wrt is None else names.index(choose(wrt, names, "column in wrt"))
+        local = {b.name: problem.degrees[b.predictors[0]] for b in problem.likelihood.blocks}
+        if (
+            max(local.values()) if problem.likelihood.links is None else local.get(name, 0)
+        ) < order:
+            raise ValueError(
+                f"A derivative of order {order} needs a local polynomial of that degree for "
+                f"{name}; raise its degree"
+            )
+        power = basis.powers[:, axis]
+        chosen = np.flatnonzero((power == basis.powers.sum(axis=1)) & (power <= order))
+        radius, regressors = self.estimate.radius[:, axis, None], self.conditions.regressors
+
+        def function(theta: Floats) -> Floats:
+            rates = np.zeros((order, len(problem.degrees), *theta.shape[:-1]))
+            for entry, c in enumerate(chosen):
+                factor = (
+                    1.0
+                    if basis.regressor[c] < 0
+                    else 0.0
+                    if regressors is None
+                    else regressors[basis.regressor[c], :, None]
+                )
+                if power[c]:
+                    rates[power[c] - 1, basis.owner[c]] += (
+                        factor * theta[..., entry] / radius ** power[c]
+                    )
+            return _by_entry(self.distribution.slope(name, self.state(theta, chosen), list(rates)))
+
+        return Quantity(function, chosen, self.labels.parameter_axes(name))
+
+    def quantity(self, what: str, y: Any, q: Any, derivative: Any, wrt: str | None) -> Quantity:
+        """Return the quantity that `Fit.band` is asked for."""
+        parameters, regressors = self.distribution.family.by_name, self.labels.axes["regressor"]
+        valid = [*parameters, "mean", "var", *OF_Y, "ppf", "effects"]
+        what = choose(what, valid + [name for name in regressors if name not in valid], "quantity")
+        for argument, value, needed in (("y", y, what in OF_Y), ("q", q, what == "ppf")):
+            if needed != (value is not None):
+                raise ValueError(
+                    f"A band on {what} {'needs' if needed else 'does not take'} {argument}="
+                )
+        if (derivative or wrt) and what not in parameters:
+            raise ValueError(
+                f"derivative and wrt apply to a parameter, one of {list(parameters)}, not to {what}"
+            )
+        if what in parameters:
+            return (
+                self.derivative(what, wrt, derivative or 1)
+                if derivative or wrt
+                else self.parameter(what)
+            )
+        if what in OF_Y:
+            return self.of_y(what, y)
+        if what in ("mean", "var"):
+            return self.moment(int(what == "var"))
+        return (
+            self.quantiles(q)
+            if what == "ppf"
+            else self.effects(None if what == "effects" else what)
+        )
+
+
+def _by_entry(values: Floats) -> Floats:
+    """From (entry, target, 1 or entry) to (target, entry): each entry at its own θ."""
+    return values[..., 0].T if values.shape[2] == 1 else np.einsum("ete->te", values)

@@ -1,0 +1,1 @@
+"""What users keep: files, pickles, and their migrations."""

@@ -1,0 +1,1 @@
+"""Choosing the smoothing by leave-one-out."""

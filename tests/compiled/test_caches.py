@@ -1,0 +1,54 @@
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from locallik_pm.compiled import jit
+from locallik_pm.graphs import backend
+from locallik_pm.graphs.algebra import scalars
+from locallik_pm.graphs.lowering import RowFunction
+from locallik_pm.smoothing.tree import node_ranges
+
+SCRIPT = """
+import locallik_pm as ll
+fit = ll.LocalLikelihood([1, 2, 3], [1, 2, 6], "poisson", degree=0, bandwidth=float("inf")).fit([2])
+assert abs(fit.params["mu"].item() - 3) < 1e-9
+"""
+
+
+def test_two_processes_can_fill_one_empty_cache(tmp_path):
+    environment = os.environ | {"PYTENSOR_FLAGS": f"base_compiledir={tmp_path}"}
+    for count in (2, 1):
+        runs = [
+            subprocess.Popen([sys.executable, "-c", SCRIPT], env=environment) for _ in range(count)
+        ]
+        assert [run.wait() for run in runs] == [0] * count
+        assert list(tmp_path.rglob("*.nbi"))
+
+
+def test_a_family_compiles_without_writing_to_a_read_only_cache(tmp_path, monkeypatch):
+    monkeypatch.setattr(backend.disk, "NUMBA_CACHE_PATH", tmp_path)
+    monkeypatch.setattr(backend.os, "access", lambda *_: False)
+    [x] = scalars(1)
+    np.testing.assert_allclose(RowFunction([x], [x * 1.2345])(2.0), 2.469)
+    assert not list(tmp_path.iterdir())
+
+
+def test_the_engine_compiles_where_numba_has_nowhere_to_cache():
+    names = {}
+    exec("def double(x): return 2 * x", names)
+    assert jit.compiled(names["double"])(4) == 8
+
+
+def test_a_change_to_any_compiled_module_starts_a_new_cache(tmp_path):
+    package = Path(jit.__file__).parents[1]
+    copy = shutil.copytree(package, tmp_path / "copy", ignore=shutil.ignore_patterns("__pycache__"))
+    assert jit.edition_of(copy) == jit.EDITION
+    with (copy / "engine" / "compression" / "nodes.py").open("a") as file:
+        file.write("CHUNK = 128")
+    assert jit.edition_of(copy) != jit.EDITION
+    node_ranges(4, 2)
+    assert list(Path(node_ranges.stats.cache_path).glob(f"*node_ranges_{jit.EDITION}*.nbi"))

@@ -1,0 +1,150 @@
+import pickle
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytensor.tensor as pt
+import pytest
+import xarray as xr
+
+import locallik_pm as ll
+from tests.oracles import local_glm
+
+RNG = np.random.default_rng(4)
+X, W = RNG.random((2, 150))
+Y = RNG.gamma(4, np.exp(np.sin(6 * X)) / 4)
+DATES = pd.Series(
+    pd.Timestamp("2021-01-01", tz="Europe/Paris") + pd.to_timedelta((X * 9000).round(), "h"),
+    name="when",
+)
+MODELS = {
+    "automatic": lambda: ll.LocalLikelihood(X, Y, "gamma", shared=["alpha"], adaptive=True),
+    "dates": lambda: ll.LocalLikelihood(
+        DATES, Y, bandwidth=np.timedelta64(90, "D"), period=pd.Timedelta(days=365)
+    ),
+    "labels": lambda: ll.LocalLikelihood(
+        {"a/b": X, "é <i>": np.where(W > 0.5, "NA", "")},
+        np.where(Y > 1, "up", "down"),
+        "categorical",
+        degree=0,
+    ),
+    "rows": lambda: ll.LocalLikelihood(
+        np.where(W > 0.95, np.nan, X),
+        Y.clip(max=3),
+        "weibull",
+        span=0.8,
+        weights=W.round(1),
+        offset=W,
+        censored=(None, 3),
+        dropna=True,
+        prior={"beta": pm.StudentT.dist(4, mu=0, sigma=2)},
+        link={"alpha": "softplus"},
+    ),
+}
+
+
+def assert_same(a, b):
+    first = next(iter(a.eta))
+    assert repr(a) == repr(b)
+    assert a.params.identical(b.params)
+    assert a.band(first, simultaneous=True).identical(b.band(first, simultaneous=True))
+    assert a.sample(20, random_seed=1).identical(b.sample(20, random_seed=1))
+    assert a.model.fit().params.identical(b.model.fit().params)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_loaded_or_unpickled_fit_is_identical(name, tmp_path):
+    fit = MODELS[name]().fit()
+    fit.save(tmp_path / "fit.nc")
+    assert_same(fit, ll.load(tmp_path / "fit.nc"))
+    assert_same(fit, pickle.loads(pickle.dumps(fit)))
+
+
+def test_conditions_are_kept(tmp_path):
+    fit = ll.LocalLikelihood(X, Y, span=0.8, regressors=W, known={"sigma": 1 + W}).fit(
+        [0.2, 0.4], regressors=[1, 2], known={"sigma": 3}
+    )
+    fit.save(tmp_path / "fit.nc")
+    assert ll.load(tmp_path / "fit.nc").pdf([1.0]).identical(fit.pdf([1.0]))
+
+
+def test_the_users_functions_are_asked_for_by_name_and_checked(tmp_path):
+    def triangle(u):
+        return np.maximum(1 - abs(u[:, 0]), 0)
+
+    family = ll.ExponentialFamily(
+        "mine",
+        lambda y: [y],
+        None,
+        lambda eta: -pt.log(-eta[0]),
+        lambda eta: eta[0] < 0,
+        ll.Interval(0, np.inf),
+    )
+    fit = ll.LocalLikelihood(X, Y, family, span=0.5, kernel=triangle).fit([0.3])
+    fit.save(tmp_path / "fit.nc")
+    with pytest.raises(ValueError, match=r"your own family, 'mine'.*load\(path, family=\.\.\.\)"):
+        ll.load(tmp_path / "fit.nc")
+    with pytest.raises(ValueError, match="your own kernel, 'triangle'"):
+        ll.load(tmp_path / "fit.nc", family=family)
+    with pytest.raises(ValueError, match="does not give the saved fit"):
+        ll.load(tmp_path / "fit.nc", family=family, kernel=lambda u: triangle(u) ** 2)
+    assert_same(fit, ll.load(tmp_path / "fit.nc", family=family, kernel=triangle))
+    assert_same(fit, pickle.loads(pickle.dumps(fit)))
+
+
+def test_bad_files_are_named(tmp_path):
+    path = tmp_path / "fit.nc"
+    ll.LocalLikelihood(X, Y, span=0.5).fit().save(path)
+    whole = path.read_bytes()
+    for content in (
+        b"",
+        b"x,y\n1,2\n",
+        whole[: len(whole) // 2],
+        whole.replace(Y[:2].tobytes(), bytes(16)),
+    ):
+        path.write_bytes(content)
+        with pytest.raises(ValueError, match="truncated, damaged, or not a netCDF file"):
+            ll.load(path)
+    for attributes, message in (
+        ({}, "not a saved fit"),
+        ({"locallik_pm_format": 99}, "upgrade locallik-pm"),
+    ):
+        xr.Dataset({"a": ("b", [1])}, attrs=attributes).to_netcdf(path, engine="h5netcdf")
+        with pytest.raises(ValueError, match=message):
+            ll.load(path)
+
+
+def test_a_failed_save_leaves_the_old_file(tmp_path):
+    def fail(self, path, **_):
+        Path(path).write_bytes(b"half")
+        raise OSError("disk full")
+
+    (tmp_path / "fit.nc").write_bytes(b"old")
+    with (
+        mock.patch.object(xr.Dataset, "to_netcdf", fail),
+        pytest.raises(OSError, match="disk full"),
+    ):
+        ll.LocalLikelihood(X, Y, span=0.5).fit().save(tmp_path / "fit.nc")
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"old"]
+
+
+def test_a_file_of_format_1_still_opens():
+    x, y, at = np.arange(30.0), np.arange(30) * 7 % 5, [5.0, 20.0]
+    fit = ll.load(Path(__file__).parents[1] / "data" / "format-1.nc")
+    expected = [
+        local_glm(x, y, "poisson", t, 10, weights=1 + x % 2, offset=x / 30).params for t in at
+    ]
+    np.testing.assert_allclose(fit.coef["mu"], expected, atol=1e-8)
+    np.testing.assert_allclose(
+        fit.model.fit(fit.params["day"].values).coef["mu"], expected, atol=1e-8
+    )
+    assert fit.params["day"][0] == np.datetime64("2020-01-06")
+
+
+def test_binned_labels_are_saved(noisy, tmp_path):
+    x = pd.DataFrame({"x": noisy[0], "bin": pd.cut(noisy[1], 2)})
+    fit = ll.LocalLikelihood(x, noisy[1], span=0.5, borrow=0.5).fit(x[:5])
+    fit.save(tmp_path / "fit.nc")
+    assert ll.load(tmp_path / "fit.nc").model.fit(x[:5]).params.identical(fit.params)
