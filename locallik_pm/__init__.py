@@ -3,6 +3,8 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from locallik_pm import retired
+
 if TYPE_CHECKING:
     from locallik_pm.base.settings import options
     from locallik_pm.base.status import FitWarning
@@ -54,6 +56,16 @@ _HOMES = {
     "options": "base.settings",
     "select": "selection",
 }
+
+retired.register()
+
+
+def unpickle(kind: str, version: int, payload: Any) -> Any:
+    """Open a pickle. Every one names this function, and nothing else in the package."""
+    from locallik_pm.storage.pickles import opened
+
+    home = {"density": "density", "estimator": "sklearn"}.get(kind, "model")
+    return importlib.import_module(f"{__name__}.{home}").from_content(opened(version, payload))
 
 
 def __getattr__(name: str) -> Any:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
@@ -10,25 +11,20 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from locallik_pm.base.arrays import check_size
 from locallik_pm.base.messages import choose, probability
 from locallik_pm.base.status import NAMES, warn_of_failures
 from locallik_pm.families import regions
-from locallik_pm.inference import bands
-from locallik_pm.inference.covariance import METHODS
-from locallik_pm.inference.gaussian import Gaussian
 from locallik_pm.inputs.targets import read_conditions
-from locallik_pm.results import posterior, summary
+from locallik_pm.results import bands, posterior, summary
 from locallik_pm.results.held_out import held_out_scores
 from locallik_pm.results.view import View
+from locallik_pm.storage import netcdf, payload, pickles
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from locallik_pm.model import LocalLikelihood
 
-
-class Fit:
+class Fit[Model]:
     """The estimated distribution of y at each target. `LocalLikelihood.fit` makes one.
 
     Results are xarray objects whose first dimension is ``target``, in the order given. A target
@@ -38,43 +34,26 @@ class Fit:
     they describe y as it was before either.
     """
 
-    def __init__(self, model: LocalLikelihood, view: View) -> None:
+    def __init__(self, model: Model, view: View) -> None:
         self._model, self._view = model, view
         self._labels, self._estimate = view.labels, view.estimate
 
     def __repr__(self) -> str:
-        return summary.as_text(
-            "Fit", summary.describe_fit(self._labels.specification, self._estimate)
-        )
+        return summary.as_text("Fit", summary.describe_fit(self._view.model, self._estimate))
 
     def _repr_html_(self) -> str:
-        facts = summary.describe_fit(self._labels.specification, self._estimate)
+        facts = summary.describe_fit(self._view.model, self._estimate)
         return summary.as_html("Fit", facts, self.summary())
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return self._model._restore_fit, (
-            self._labels.columns,
-            self._estimate.arrays,
-            self._view.conditions,
-        )
-
-    def _with_rows(self, reason: str) -> Fit:
-        model, arrays = self._model._with_rows(reason), self._estimate.arrays
-        return model._restore_fit(self._labels.columns, arrays, self._view.conditions)
-
-    def _take(self, targets: Any) -> Fit:
-        columns = [
-            replace(column, values=column.values[targets]) for column in self._labels.columns
-        ]
-        arrays = self._estimate.take(targets).arrays
-        return self._model._restore_fit(columns, arrays, self._view.conditions.take(targets))
+        return pickles.reduced("fit", payload.fit_content(self._view))
 
     @property
-    def model(self) -> LocalLikelihood:
+    def model(self) -> Model:
         """The model that was fitted, which can fit other targets."""
         return self._model
 
-    def given(self, *, regressors: Any = None, offset: Any = None, known: Any = None) -> Fit:
+    def given(self, *, regressors: Any = None, offset: Any = None, known: Any = None) -> Fit[Model]:
         """Return the same fit under new conditions. Nothing is refitted.
 
         Parameters
@@ -149,9 +128,8 @@ class Fit:
     @property
     def coef(self) -> xr.Dataset:
         """For each parameter, the coefficients of the monomials in z = (x - x0) / radius."""
-        return self._labels.coefficients(
-            self._estimate.theta(np.arange(self._estimate.coef.shape[1]))
-        )
+        theta = self._estimate.theta(np.arange(self._estimate.coef.shape[1]))
+        return self._labels.coefficients(self._estimate.problem, theta)
 
     @property
     def radius(self) -> xr.DataArray:
@@ -178,9 +156,7 @@ class Fit:
     @property
     def extrapolated(self) -> xr.DataArray:
         """Whether each target lies outside the data."""
-        return self._labels.array(
-            self._estimate.problem.geometry.outside(self._estimate.points), "extrapolated"
-        )
+        return self._labels.array(self._view.extrapolated, "extrapolated")
 
     @property
     def interpolated(self) -> xr.DataArray:
@@ -347,28 +323,10 @@ class Fit:
         xarray.Dataset
             ``lower``, ``estimate`` and ``upper``.
         """
-        view, prob = self._under(given), probability(prob, "prob")
-        quantity = view.quantity(what, y, q, derivative, wrt)
-        check_size("The band", targets=len(view.estimate.points), values=quantity.width, ends=3)
-        gaussian = self._gaussian(quantity.chosen, covariance, bool(simultaneous))
-        curves = [
-            bands.Curve(
-                part.quantity(what, y, q, derivative, wrt).function,
-                part.validity(quantity.chosen),
-                quantity.stepped,
-                targets,
-            )
-            for targets, part in view.pieces(quantity.width * gaussian.centre.shape[1])
-        ]
-        ends = bands.band(gaussian, curves, prob, bool(simultaneous))
-        return self._labels.band(ends, prob, **quantity.axes)
-
-    def _gaussian(self, chosen: Any, covariance: str, joint: bool) -> Gaussian:
-        gaussian = Gaussian.around(
-            self._estimate, chosen, choose(covariance, METHODS, "covariance"), joint
-        )
-        warn_of_failures(gaussian.spread.status)
-        return gaussian
+        ask = partial(View.quantity, what=what, y=y, q=q, derivative=derivative, wrt=wrt)
+        found, status = bands.band(self._under(given), ask, prob, bool(simultaneous), covariance)
+        warn_of_failures(status)
+        return found
 
     def standard_errors(self, covariance: str = "default") -> xr.Dataset:
         """Return link-scale standard errors: of `effects` if there are regressors, else of `eta`.
@@ -382,14 +340,9 @@ class Fit:
         -------
         xarray.Dataset
         """
-        problem, labels = self._estimate.problem, self._labels
-        errors = np.linalg.norm(self._gaussian(problem.constants, covariance, False).root, axis=2)
-        owners, arrays = problem.owners(problem.constants), {}
-        for block in problem.likelihood.blocks:
-            effects = labels.specification.regressors and block is problem.likelihood.blocks[0]
-            axes = self._view.effects().axes if effects else labels.block_axes(block)
-            arrays[block.name] = errors[:, np.isin(owners, block.predictors)], axes
-        return labels.dataset(arrays)
+        errors, status = bands.standard_errors(self._view, covariance)
+        warn_of_failures(status)
+        return errors
 
     def sample(
         self,
@@ -419,9 +372,19 @@ class Fit:
             For ArviZ. ``posterior`` holds each parameter and its ``_coef``;
             ``posterior_predictive`` holds ``y`` if the conditions at the targets are all given.
         """
-        method = choose(method, ["laplace", "nuts"], "method")
-        fit = self._with_rows('method="nuts"') if method == "nuts" else self
-        return posterior.sample(fit._view, draws, method, random_seed, chains, keywords)
+        if choose(method, ["laplace", "nuts"], "method") == "nuts":
+            from locallik_pm.bayes.nuts import sample_nuts
+
+            view, nuts = (
+                self._view.in_memory('method="nuts"'),
+                partial(sample_nuts, keywords=keywords),
+            )
+            return posterior.sample(view, draws, chains, random_seed, nuts)
+        if keywords:
+            raise TypeError(
+                f'{", ".join(keywords)} would go to pm.sample, so it needs method="nuts"'
+            )
+        return posterior.sample(self._view, draws, chains, random_seed)
 
     def to_dataframe(self) -> pd.DataFrame:
         """Return a row for each target: x, the parameters, any effects, and the status."""
@@ -466,7 +429,7 @@ class Fit:
         """
         from locallik_pm.plots.curves import plot_fit
 
-        return plot_fit(self, what, prob, quantiles, ax)
+        return plot_fit(self._under({}), what, prob, quantiles, ax)
 
     def plot_density(
         self,
@@ -496,16 +459,14 @@ class Fit:
         """
         from locallik_pm.plots.densities import plot_density
 
-        return plot_density(self, kind, y, targets, prob, ax)
+        return plot_density(self._under({}), kind, y, targets, prob, ax)
 
     def plot_diagnostics(self, *, ax: Any = None) -> Any:
         """Plot leave-one-out residuals and leverage, and return the three axes."""
         from locallik_pm.plots.checks import plot_diagnostics
 
-        return plot_diagnostics(self._model._with_rows("plot_diagnostics"), ax)
+        return plot_diagnostics(self._view.model.in_memory("plot_diagnostics"), ax)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the fit, its model and its data to one netCDF file, which `load` reads."""
-        from locallik_pm.storage.netcdf import write
-
-        write(self._with_rows("save")._view, path)
+        netcdf.write(self._view.in_memory("save"), path)

@@ -1,15 +1,11 @@
 """The model that users build."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
 from os import PathLike
 from typing import Any
 
-import cloudpickle
 import numpy as np
 import xarray as xr
 
@@ -17,25 +13,17 @@ from locallik_pm.base.messages import whole_number
 from locallik_pm.base.status import warn_of_failures
 from locallik_pm.families.family import Family
 from locallik_pm.fit import Fit
-from locallik_pm.fitting.estimate import Estimate, estimate
-from locallik_pm.fitting.leave_out import Assessment
-from locallik_pm.fitting.shared import with_shared
+from locallik_pm.fitting.estimate import estimate
 from locallik_pm.inference.diagnostics import GlobalTest, against_global
-from locallik_pm.inputs.columns import Column
-from locallik_pm.inputs.parameters import family_name, read_prior
-from locallik_pm.inputs.partitions import Collections
-from locallik_pm.inputs.specification import Specification, specify, with_known
-from locallik_pm.inputs.streams import in_memory, read_specification, streamed
-from locallik_pm.inputs.table import Table, name_arguments
+from locallik_pm.inputs.streams import in_memory, read_model
 from locallik_pm.inputs.targets import Conditions, read_conditions, read_targets
 from locallik_pm.problems.problem import Problem
 from locallik_pm.results import rows, summary
-from locallik_pm.results.labels import Labels
+from locallik_pm.results.state import State
 from locallik_pm.results.view import View
-from locallik_pm.tuning.adaptive import adapt
-from locallik_pm.tuning.search import choose_smoothing
+from locallik_pm.storage import format1, netcdf, payload, pickles
 
-TEST_SPAN = 0.5
+TEST_SPAN = 0.5  # One that was chosen to suit y would reject too often.
 
 
 class LocalLikelihood:
@@ -103,7 +91,7 @@ class LocalLikelihood:
         Whether to fit every target, even where there are so many that interpolation would do.
     """
 
-    _specification: Specification
+    _state: State
 
     def __init__(
         self,
@@ -134,150 +122,74 @@ class LocalLikelihood:
         penalty: float | None = None,
         exact: bool = False,
     ) -> None:
-        if x is None or y is None:
-            raise ValueError("x and y are both needed, and neither may be None")
-        arguments = name_arguments(
-            y,
-            known,
-            censored,
-            truncated,
-            x=x,
-            weights=weights,
-            offset=offset,
-            regressors=regressors,
-        )
-        kinds = {"x": None, "y": "label" if family_name(family) == "categorical" else "number"}
-        options = {
-            "family": family,
-            "degree": degree,
-            "span": span,
-            "neighbors": neighbors,
-            "bandwidth": bandwidth,
-            "kernel": kernel,
-            "scale": scale,
-            "shared": shared,
-            "link": link,
-            "prior": prior,
-            "period": period,
-            "borrow": borrow,
-            "distance": distance,
-            "adaptive": adaptive,
-            "penalty": penalty,
-            "exact": exact,
-        }
-        copied = {
-            k: copy.copy(v) if isinstance(v, dict | list | np.ndarray) else v
-            for k, v in options.items()
-        }
-        collections = Collections(arguments, kinds, bool(dropna))
-        vars(self)["_specification"] = read_specification(collections, copied)
+        arguments = {name: value for name, value in locals().items() if name != "self"}
+        vars(self)["_state"] = State(read_model(**arguments))
 
     def __setattr__(self, name: str, value: Any) -> None:
         raise AttributeError(f"A LocalLikelihood is immutable; build a new one to change {name}")
 
     def __repr__(self) -> str:
-        return summary.as_text(
-            "LocalLikelihood", summary.describe_model(self._specification, self._problem)
-        )
+        return summary.as_text("LocalLikelihood", summary.describe_model(self._state))
 
     def _repr_html_(self) -> str:
-        return summary.as_html(
-            "LocalLikelihood", summary.describe_model(self._specification, self._problem)
-        )
+        return summary.as_html("LocalLikelihood", summary.describe_model(self._state))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        choices = self._problem.choices if "_problem" in vars(self) else {}
-        # Options can hold the user's own functions, which plain pickle refuses.
-        stream = self._specification.stream
-        lazy = (stream.collections, stream.size) if stream else ()
-        rest = self._specification.options, choices, *lazy
-        return _unpickle, (self._specification.table, cloudpickle.dumps(rest))
-
-    @cached_property
-    def _problem(self) -> Problem:
-        problem = choose_smoothing(self._specification.problem, self._specification.open)
-        return with_shared(adapt(problem) if self._specification.options["adaptive"] else problem)
-
-    @cached_property
-    def _assessment(self) -> Assessment:
-        return Assessment(self._problem)
-
-    def _with_rows(self, reason: str) -> LocalLikelihood:
-        """Return the same model with its rows in memory, for a result that needs each of them."""
-        if not self._specification.stream:
-            return self
-        if "_computed" not in vars(self):
-            specification = in_memory(self._specification, reason)
-            vars(self)["_computed"] = from_specification(specification, self._problem.choices)
-        return vars(self)["_computed"]
+        return pickles.reduced("model", payload.model_content(self._state))
 
     @property
     def family(self) -> Family:
         """The family."""
-        return self._specification.problem.likelihood.family
+        return self._state.specification.likelihood.family
 
     @property
     def degree(self) -> dict[str, int]:
         """The degree of each local parameter."""
-        problem = self._specification.problem
-        degrees = {
-            block.name: problem.degrees[block.predictors[0]] for block in problem.likelihood.blocks
-        }
-        return {name: degree for name, degree in degrees.items() if degree >= 0}
+        specification = self._state.specification
+        blocks, degrees = specification.likelihood.blocks, specification.plan.degrees
+        return {b.name: degrees[b.predictors[0]] for b in blocks if b.predictors[0] in degrees}
 
     @property
     def kernel(self) -> Any:
         """The kernel."""
-        return self._specification.problem.smoothing.kernel
+        return self._state.specification.plan.kernel
 
     @property
     def span(self) -> float | None:
         """The span, given or chosen. It is ``np.inf`` where the global fit was best."""
-        return (
-            self._problem if self._specification.open.span else self._specification.problem
-        ).smoothing.span
+        plan = self._state.specification.plan
+        return self._state.problem.main.smoothing.span if plan.automatic else plan.span
 
     @property
     def neighbors(self) -> int | None:
         """The number of neighbours, if that was given."""
-        return self._specification.problem.smoothing.neighbors
+        return self._state.specification.plan.neighbors
 
     @property
     def bandwidth(self) -> Any:
         """The bandwidth, if that was given."""
-        return copy.copy(self._specification.options["bandwidth"])
+        return copy.copy(self._state.specification.options.bandwidth)
 
     @property
     def scale(self) -> dict[str, float]:
         """What each column is divided by; ``np.inf`` for one that was smoothed away."""
-        return dict(
-            zip(
-                self._specification.covariates.continuous_names,
-                self._problem.smoothing.scale,
-                strict=True,
-            )
-        )
+        names = self._state.specification.covariates.continuous_names
+        return dict(zip(names, self._state.problem.main.smoothing.scale, strict=True))
 
     @property
     def borrow(self) -> dict[str, float]:
         """The weight of rows from another level, for each categorical column."""
-        covariates = self._specification.covariates
-        return dict(
-            zip(
-                [covariates.names[j] for j in covariates.categorical],
-                self._problem.smoothing.borrow,
-                strict=True,
-            )
-        )
+        names = self._state.specification.covariates.categorical_names
+        return dict(zip(names, self._state.problem.main.smoothing.borrow, strict=True))
 
     @property
     def penalty(self) -> float | None:
         """The roughness penalty, if the family has one."""
-        return self._problem.penalty or None
+        return self._state.problem.main.term.penalty or None
 
     def fit(
         self, at: Any = None, *, regressors: Any = None, offset: Any = None, known: Any = None
-    ) -> Fit:
+    ) -> "Fit[LocalLikelihood]":
         """Find the maximum at each target.
 
         Parameters
@@ -296,25 +208,20 @@ class LocalLikelihood:
         FitWarning
             Once, if any target failed.
         """
-        specification = self._specification
+        specification = self._state.specification
         columns, index = read_targets(specification, at)
         points = specification.covariates.points(columns)
         conditions = read_conditions(
             specification, len(points), index, Conditions(), regressors, offset, known
         )
-        found = estimate(self._problem, points)
+        found = estimate(self._state.problem, points)
         warn_of_failures(found.status)
-        return Fit(self, View(found, Labels(specification, columns, index=index), conditions))
+        return Fit(self, View.of(self._state, columns, index, found.arrays, conditions))
 
-    def _restore_fit(
-        self, columns: Sequence[Column], arrays: Mapping[str, Any], conditions: Conditions
-    ) -> Fit:
-        return Fit(
-            self,
-            View(
-                Estimate(self._problem, **arrays), Labels(self._specification, columns), conditions
-            ),
-        )
+    def _restore_fit(self, targets: Any, arrays: Any, conditions: Conditions) -> Any:
+        """Finish opening a fit that release 0.2.0 pickled, which names this method."""
+        arrays = format1.estimate_arrays(arrays)
+        return Fit(self, View.of(self._state, targets, None, arrays, conditions))
 
     def potential(
         self,
@@ -353,36 +260,9 @@ class LocalLikelihood:
         dict
             The Deterministics, by parameter.
         """
-        import pymc as pm
+        from locallik_pm.bayes.variables import add_to_model
 
-        from locallik_pm.bayes.potential import Supplied
-        from locallik_pm.bayes.variables import add_to_model, refuse_unused_prior, sort_known
-
-        if pm.Model.get_context(error_if_none=False) is None:
-            raise TypeError(
-                "potential adds to a PyMC model; call it inside `with pm.Model():`, or use to_pymc"
-            )
-        model = self._with_rows("potential")
-        specification, problem = model._specification, model._problem
-        columns, _ = read_targets(specification, at)
-        values, data, random = sort_known(specification, known or {})
-        if values or random:
-            specification = with_known(specification, values, list(random))
-            problem = replace(
-                specification.problem, smoothing=problem.smoothing, penalty=problem.penalty
-            )
-        if prior is not None:
-            refuse_unused_prior(problem, coef, prior)
-            problem = replace(problem, prior=read_prior(problem.likelihood, prior), shared=None)
-        problem = problem if problem.shared else with_shared(problem)
-        return add_to_model(
-            name,
-            problem,
-            Labels(specification, columns),
-            coef,
-            Supplied({}, data, random),
-            calibrate,
-        )
+        return add_to_model(self._state, name, at, prior, coef, known, calibrate)
 
     def to_pymc(self, at: Any = None, *, name: str = "local", **keywords: Any) -> Any:
         """Return a ``pm.Model`` that holds just the `potential` at these targets."""
@@ -402,8 +282,8 @@ class LocalLikelihood:
         arviz_stats.utils.ELPDData
             ``elpd`` is the total, and ``elpd_i`` has the rows, times their relative weights.
         """
-        model = self._with_rows("loo")
-        return rows.elpd(model._specification, model._assessment)
+        state = self._state.in_memory("loo")
+        return rows.elpd(state.specification, state.assessment)
 
     def diagnostics(self, random_seed: Any = 0) -> xr.Dataset:
         """Return checks of the fit at the rows.
@@ -420,8 +300,8 @@ class LocalLikelihood:
             ``residual``. In total: ``df`` (the trace of the smoother), ``log_likelihood``,
             ``aicc``, the scaled ``deviance``, and ``deviance_aicc``, which is GWR4's AICc.
         """
-        model = self._with_rows("diagnostics")
-        return rows.diagnose(model._specification, model._assessment, random_seed)
+        state = self._state.in_memory("diagnostics")
+        return rows.diagnose(state.specification, state.assessment, random_seed)
 
     def test_global(self, draws: int = 199, random_seed: Any = None) -> GlobalTest:
         """Test whether one global polynomial would do, by a parametric bootstrap.
@@ -440,29 +320,31 @@ class LocalLikelihood:
         GlobalTest
             ``statistic`` and ``pvalue``.
         """
-        problem = self._with_rows("test_global")._specification.problem
-        if self._specification.open.span:
-            problem = replace(problem, smoothing=replace(problem.smoothing, span=TEST_SPAN))
-        return against_global(
-            problem, whole_number(draws, "draws", 1), np.random.default_rng(random_seed)
-        )
+        specification = in_memory(self._state.specification, "test_global")
+        plan = specification.plan
+        term = (replace(plan, span=TEST_SPAN) if plan.automatic else plan).first_candidate()
+        rng, draws = np.random.default_rng(random_seed), whole_number(draws, "draws", 1)
+        return against_global(Problem(specification.statement, (term,)), draws, rng)
 
 
-def from_specification(
-    specification: Specification, choices: Mapping[str, Any] | None = None
-) -> LocalLikelihood:
-    """Return a model from arguments that were already read, and any choices that were made."""
+def from_state(state: State) -> LocalLikelihood:
+    """Return a model whose arguments were already read."""
     model = LocalLikelihood.__new__(LocalLikelihood)
-    vars(model)["_specification"] = specification
-    if choices:
-        vars(model)["_problem"] = replace(specification.problem, **choices)
+    vars(model)["_state"] = state
     return model
 
 
-def _unpickle(table: Table, pickled: bytes) -> LocalLikelihood:
-    options, choices, *lazy = cloudpickle.loads(pickled)
-    specification = streamed(table, options, *lazy) if lazy else specify(table, options)
-    return from_specification(specification, choices)
+def from_content(content: Mapping[str, Any]) -> Any:
+    """Return the model or the fit that a pickle holds."""
+    if "arrays" not in content:
+        return from_state(payload.state_from(content))
+    view = payload.view_from(content)
+    return Fit(from_state(view.model), view)
+
+
+def _unpickle(table: Any, rest: bytes) -> LocalLikelihood:
+    """Open a model that release 0.2.0 pickled, which names this function."""
+    return from_content(format1.pickled_model(table, rest))
 
 
 def load(
@@ -472,7 +354,7 @@ def load(
     kernel: Any = None,
     link: Any = None,
     prior: Any = None,
-) -> Fit:
+) -> Fit[LocalLikelihood]:
     """Read a fit that `Fit.save` wrote. No code in the file is run.
 
     Parameters
@@ -487,8 +369,5 @@ def load(
     Fit
         Its ``model`` can fit new targets.
     """
-    from locallik_pm.storage.netcdf import read
-
-    stored = read(path, {"family": family, "kernel": kernel, "link": link, "prior": prior})
-    model = from_specification(stored.specification, stored.choices)
-    return model._restore_fit(stored.targets, stored.arrays, stored.conditions)
+    view = netcdf.read(path, {"family": family, "kernel": kernel, "link": link, "prior": prior})
+    return Fit(from_state(view.model), view)

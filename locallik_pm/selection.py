@@ -10,13 +10,12 @@ import pandas as pd
 from locallik_pm.base.status import OK, warn
 from locallik_pm.base.tasks import on_workers
 from locallik_pm.families.catalogue import FIXED
-from locallik_pm.fitting.leave_out import Assessment
+from locallik_pm.inputs.covariates import SIZES
 from locallik_pm.inputs.parameters import family_name
 from locallik_pm.inputs.specification import Specification, with_smoothing
-from locallik_pm.inputs.streams import in_memory
-from locallik_pm.model import LocalLikelihood, from_specification
-
-SIZES = ("span", "neighbors", "bandwidth")
+from locallik_pm.inputs.streams import in_memory, read_model
+from locallik_pm.model import LocalLikelihood, from_state
+from locallik_pm.results.state import State
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -89,24 +88,21 @@ def select(
     ]
     families = _listed(family, "family")
     bases = [
-        LocalLikelihood(
-            x, y, one, degree=order, **smoothings[0], **_for_family(options, one, families)
+        read_model(
+            x, y, family=one, degree=order, **smoothings[0], **_for_family(options, one, families)
         )
         for one in families
         for order in _listed(degree, "degree")
     ]
-    masses = {base.family.support.discrete: base.family.name for base in bases}
+    masses = {b.likelihood.family.support.discrete: b.likelihood.family.name for b in bases}
     if len(masses) > 1:
         raise ValueError(
             f"family mixes {masses[True]}, which gives probability masses, with {masses[False]}, "
             "which gives densities. Their scores cannot be compared; select among each kind apart"
         )
     # Candidates that differ only in smoothing share their sorted and compressed rows.
-    candidates = [
-        from_specification(with_smoothing(base, s))
-        for base in map(_with_rows, bases)
-        for s in smoothings
-    ]
+    bases = [in_memory(base, "select") for base in bases]
+    candidates = [with_smoothing(base, changes) for base in bases for changes in smoothings]
     results = on_workers(_assess, candidates, range(len(candidates)), "Comparing")
     ranking = sorted(
         range(len(results)), key=lambda k: (results[k][1]["failed"], -_finite_total(results[k][2]))
@@ -114,7 +110,7 @@ def select(
     best, records, models = results[ranking[0]][2], [], []
     for k in ranking:
         choices, record, scores = results[k]
-        models.append(from_specification(candidates[k]._specification, choices))
+        models.append(from_state(State(candidates[k], choices)))
         with np.errstate(invalid="ignore"):
             gap = scores - best
             compared = {
@@ -122,7 +118,7 @@ def select(
                 "elpd_diff": gap.sum(),
                 "dse": np.sqrt(gap.size * gap.var()),
             }
-        records.append(_describe(models[-1]) | compared | record)
+        records.append(_describe(models[-1], candidates[k].options.degree) | compared | record)
     unused = [name for name in SIZES if all(record[name] is None for record in records)]
     table = pd.DataFrame(records).drop(columns=unused)
     if records[0]["failed"]:
@@ -131,11 +127,6 @@ def select(
             "wider windows, a lower degree, or a prior="
         )
     return Selection(table, models)
-
-
-def _with_rows(model: LocalLikelihood) -> Specification:
-    specification = model._specification
-    return in_memory(specification, "select") if specification.stream else specification
 
 
 def _listed(value: Any, name: str) -> list[Any]:
@@ -168,25 +159,22 @@ def _for_family(options: dict[str, Any], family: Any, families: list[Any]) -> di
     return own
 
 
-def _assess(
-    candidates: list[LocalLikelihood], position: int
-) -> tuple[dict[str, Any], dict[str, Any], Any]:
-    problem = candidates[position]._problem
-    assessment = Assessment(problem)
+def _assess(candidates: list[Specification], position: int) -> tuple[Any, dict[str, Any], Any]:
+    state = State(candidates[position])
+    assessment = state.assessment
     record = {
         "df": assessment.df,
         "aicc": assessment.aicc,
         "failed": int((assessment.status != OK).sum()),
     }
-    return problem.choices, record, problem.observations.restore(assessment.scores)
+    return state.choices, record, assessment.scores
 
 
 def _finite_total(scores: Any) -> float:
     return float(scores.sum(where=np.isfinite(scores)))
 
 
-def _describe(model: LocalLikelihood) -> dict[str, Any]:
-    degree = model._specification.options["degree"]
+def _describe(model: LocalLikelihood, degree: Any) -> dict[str, Any]:
     return {
         "family": model.family.name,
         "degree": degree

@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
-from datetime import timedelta
 from typing import Any, Self
 
 import numpy as np
@@ -10,8 +9,11 @@ import pandas as pd
 
 import locallik_pm as ll
 from locallik_pm.base.arrays import Floats
-from locallik_pm.base.messages import choose, common_index, require
+from locallik_pm.base.messages import choose, require
 from locallik_pm.base.status import warn
+from locallik_pm.inputs.columns import Coding
+from locallik_pm.inputs.indexes import common_index
+from locallik_pm.storage.pickles import reduced
 
 require("sklearn", "sklearn")
 
@@ -19,8 +21,8 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin  # noqa:
 from sklearn.utils.multiclass import check_classification_targets  # noqa: E402
 from sklearn.utils.validation import check_is_fitted, validate_data  # noqa: E402
 
-DAY, KINDS = pd.Timedelta(days=1), {"M": "date", "m": "duration"}
-ROWS_PER_COEFFICIENT, MOST_TERMS = 10, 30
+KINDS = {"M": "date", "m": "duration"}
+ROWS_PER_COEFFICIENT, MOST_TERMS = 10, 30  # What a quadratic needs, and may have.
 OPTIONS = ("span", "neighbors", "bandwidth", "kernel", "scale", "link", "prior")
 
 
@@ -48,21 +50,12 @@ def _as_numbers(x: Any) -> tuple[Any, list[str]]:
     return frame.apply(_in_days), [KINDS.get(dtype.kind, "number") for dtype in frame.dtypes]
 
 
-def _in_days(column: pd.Series) -> pd.Series:
+def _in_days(column: pd.Series) -> Any:
     if column.dtype.kind == "M":
-        column = pd.to_datetime(column, utc=True) - pd.Timestamp(0, tz="UTC")
-    return column / DAY if column.dtype.kind == "m" else column
-
-
-def _as_length(value: Any, kind: str) -> Any:
-    if kind == "number" or value == np.inf:
-        return value
-    if not isinstance(value, timedelta | np.timedelta64 | str):
-        raise ValueError(
-            f'bandwidth and scale must be durations such as pd.Timedelta("30D") for a column '
-            f"of {kind}s; {value!r} has no unit"
+        return Coding("date", "1970-01-01T00:00Z", "UTC").encode(
+            pd.to_datetime(column, utc=True), "X"
         )
-    return pd.Timedelta(value) / DAY
+    return Coding("duration").encode(column, "X") if column.dtype.kind == "m" else column
 
 
 def _default_degree(x: Floats) -> int | None:
@@ -77,6 +70,11 @@ def _default_degree(x: Floats) -> int | None:
 class _LocalEstimator(BaseEstimator):
     degree: Any
     _kinds: Sequence[str] = ()  # Of each column, if any holds dates or durations.
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        own = type(self).__module__ == __name__
+        kind = type(self).__name__ if own else type(self)
+        return reduced("estimator", {"class": kind, "state": self.__getstate__()})
 
     def _validated(self, x: Any, y: Any, weights: Any, **checks: Any) -> tuple[Floats, Any]:
         """Check what ``validate_data`` would hide: indexes, masks, and the units of dates."""
@@ -95,19 +93,19 @@ class _LocalEstimator(BaseEstimator):
             raise ValueError(f"X must hold what it held in fit: {self._kinds or 'numbers'}")
         return x[:, self.columns_]
 
-    def _by_column(self, value: Any) -> Any:
+    def _by_column(self, value: Any, name: str) -> Any:
         """Return a bandwidth or scale for the columns in use, with durations in days."""
         kinds = self._kinds or ["number"] * self.n_features_in_
         if isinstance(value, Mapping):
             names = getattr(self, "feature_names_in_", [f"x{j}" for j in range(len(kinds))])
-            named = {choose(name, names, "column"): entry for name, entry in value.items()}
-            value = [named.get(name) for name in names]
+            named = {choose(key, names, "column"): entry for key, entry in value.items()}
+            value = [named.get(key) for key in names]
         if value is None or isinstance(value, bool | np.bool_):
             return value
         entries = [value] * len(kinds) if np.ndim(value) == 0 else list(value)
         if len(entries) != len(kinds):
             return value
-        return [_as_length(entries[j], kinds[j]) for j in self.columns_.tolist()]
+        return [Coding(kinds[j]).length(entries[j], name) for j in self.columns_.tolist()]
 
     def _fit(self, x: Floats, y: Any, family: Any, weights: Any, **options: Any) -> Self:
         if len(x) < 2:
@@ -118,7 +116,7 @@ class _LocalEstimator(BaseEstimator):
         )
         degree = _default_degree(x[:, self.columns_]) if self.degree is None else self.degree
         given = {name: getattr(self, name) for name in OPTIONS}
-        given |= {name: self._by_column(given[name]) for name in ("bandwidth", "scale")}
+        given |= {name: self._by_column(given[name], name) for name in ("bandwidth", "scale")}
         self._inputs = {"x": x[:, self.columns_], "y": y, "family": family, "weights": weights}
         self._inputs |= options
         self.model_ = ll.LocalLikelihood(**self._inputs, degree=degree, **given)
@@ -317,6 +315,14 @@ class LocalLikelihoodClassifier(ClassifierMixin, _LocalEstimator):
         """Return the most probable class."""
         chosen = self.predict_proba(X).argmax(axis=1)
         return self.classes_[chosen]
+
+
+def from_content(content: Mapping[str, Any]) -> Any:
+    """Return the estimator that a pickle holds: one of ours by name, or a user's subclass."""
+    kind = globals().get(content["class"], content["class"])
+    estimator = kind.__new__(kind)
+    estimator.__setstate__(content["state"])
+    return estimator
 
 
 def _heavy_tailed(u: Floats) -> Floats:

@@ -2,7 +2,7 @@
 
 import difflib
 import importlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from numbers import Integral, Real
 from types import ModuleType
 from typing import Any
@@ -29,19 +29,6 @@ def refuse_rows(bad: Mask, name: str, what: str, remedy: str, rows: Ints | None 
     raise ValueError(
         f"{name} has {found.size} {what.format(s=plural)} (row{plural} {listed}){remedy}"
     )
-
-
-def common_index(indexes: Mapping[str, Any]) -> Any:
-    """Return the index that the arguments share, or raise if two differ."""
-    present = {name: index for name, index in indexes.items() if index is not None}
-    first = next(iter(present), "")
-    for name, index in present.items():
-        if len(index) == len(present[first]) and not index.equals(present[first]):
-            raise ValueError(
-                f"{first} and {name} have different indexes, so their rows cannot be paired; "
-                "align them, or pass .to_numpy() to pair them by position"
-            )
-    return present.get(first)
 
 
 def choose(given: object, valid: Iterable[str], what: str) -> str:

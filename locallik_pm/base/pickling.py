@@ -1,14 +1,11 @@
-"""Pickles of frozen dataclasses that hold their fields alone."""
+"""Sending frozen dataclasses to workers."""
 
 from dataclasses import fields
 from typing import Any
 
 
 class FromFields:
-    """Leaves out cached values, and gives a field that a pickle lacks its default."""
+    """Leaves cached values, which can hold compiled code, out of a pickle."""
 
     def __getstate__(self: Any) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(self) if field.init}
-
-    def __setstate__(self: Any, state: dict[str, Any]) -> None:
-        self.__init__(**{f.name: state[f.name] for f in fields(self) if f.init and f.name in state})
+        return {field.name: getattr(self, field.name) for field in fields(self)}

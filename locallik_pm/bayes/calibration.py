@@ -9,11 +9,11 @@ import pytensor.tensor as pt
 from locallik_pm.base.arrays import Ints
 from locallik_pm.base.status import NOT_CONVERGED, OK
 from locallik_pm.bayes.potential import Calibration, Supplied, add_local_term, add_shared_term
+from locallik_pm.fitting.assessment import Assessment
 from locallik_pm.fitting.estimate import Estimate
-from locallik_pm.fitting.leave_out import fit_rows
 from locallik_pm.fitting.shared import telling_rows
 from locallik_pm.graphs.ops import Tensor
-from locallik_pm.inference.covariance import spread_of
+from locallik_pm.inference.covariance import uncertainty_of
 from locallik_pm.problems.problem import Problem
 
 
@@ -27,16 +27,18 @@ def add_fitted_term(
     problem = estimate.problem
     own = np.flatnonzero(~np.isin(problem.basis.owner, list(supplied.coef)))
     adjusted = calibrate and not supplied.coef
-    spread = spread_of(estimate, own, "default" if adjusted else "model")
-    covariance = spread.covariance if adjusted else spread.inverse
+    uncertainty = uncertainty_of(estimate, own, "default" if adjusted else "model")
+    covariance = uncertainty.covariance if adjusted else uncertainty.inverse
     status = np.where(
-        (spread.status == OK) & np.isnan(covariance).any(axis=(1, 2)), NOT_CONVERGED, spread.status
+        (uncertainty.status == OK) & np.isnan(covariance).any(axis=(1, 2)),
+        NOT_CONVERGED,
+        uncertainty.status,
     )
     good = np.flatnonzero(status == OK)
     coef = pt.full(estimate.coef.shape, np.nan, dtype="float64")
     if not good.size:
         return coef, status
-    around = Calibration(estimate.coef[good][:, own], spread.inverse[good], covariance[good])
+    around = Calibration(estimate.coef[good][:, own], uncertainty.inverse[good], covariance[good])
     supplied = replace(supplied, coef={j: tensor[good] for j, tensor in supplied.coef.items()})
     fitted = add_local_term(name, problem, estimate.points[good], around, supplied)
     return (fitted if good.size == status.size else coef[good].set(fitted)), status
@@ -48,6 +50,6 @@ def add_common_term(
     """Add the Potential of whatever all targets share, and return the shared predictors."""
     if not (problem.shared or supplied.random) or (problem.shared and problem.shared.status != OK):
         return dict(problem.fixed)
-    fits = fit_rows(problem, leave_out=True)
-    rows = telling_rows(problem, fits)
+    fits = Assessment(problem).left_out
+    rows = telling_rows(problem.observations, fits)
     return problem.fixed | add_shared_term(name, problem, rows, fits.eta, supplied, calibrate)

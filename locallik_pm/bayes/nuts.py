@@ -23,6 +23,7 @@ def sample_nuts(
     draws: int,
     chains: int,
     rng: np.random.Generator,
+    *,
     keywords: dict[str, Any],
 ) -> tuple[Floats, xr.Dataset]:
     """Return θ shaped (target, chain, draw, entry), and the sampler's statistics."""
@@ -71,7 +72,7 @@ def _couple(theta: Floats, gaussian: Gaussian, guide: Floats) -> None:
     The Potential treats targets as independent, although their windows share rows. Reordering
     restores their correlation, and leaves each target's own distribution as it was.
     """
-    count, local, keys = theta.shape[1], gaussian.chosen.size, gaussian.problem.constants[:2]
+    count, local, keys = theta.shape[1], gaussian.chosen.size, gaussian.problem.levels[:2]
 
     def order(values: Floats) -> Any:
         if keys.size == 1:

@@ -12,11 +12,17 @@ import pytensor.tensor as pt
 from locallik_pm.base.arrays import Floats, Ints, check_size
 from locallik_pm.base.matrices import matrix_power, square_root
 from locallik_pm.families.functions import flat
+from locallik_pm.families.prior import Prior
 from locallik_pm.graphs.algebra import on_tensors
 from locallik_pm.graphs.ops import Tensor
+from locallik_pm.problems.local import LocalProblem
+from locallik_pm.problems.observations import Observations
 from locallik_pm.problems.problem import Problem
-from locallik_pm.smoothing.basis import design_of
+from locallik_pm.smoothing.basis import design_of, to_predictors
 from locallik_pm.smoothing.windows import window_at
+
+COPIES = 10  # Of the design, that the graph and its gradient hold at once.
+MARGIN = 1e-3  # In standard errors: how far inside a prior's bound the sampler starts.
 
 
 @dataclass(frozen=True)
@@ -48,34 +54,30 @@ class Supplied:
 
 
 def weighted_log_likelihood(
-    problem: Problem, points: Floats, coef: Tensor, known: Mapping[str, Tensor]
+    problem: LocalProblem, points: Floats, coef: Tensor, known: Mapping[str, Tensor]
 ) -> Tensor:
     """Return each target's objective, for coefficients shaped (target, coefficient)."""
-    observations, likelihood, basis = problem.observations, problem.likelihood, problem.basis
+    offsets, likelihood, basis = problem.rows.offsets, problem.likelihood, problem.basis
     rows, design, weight = _windows(problem, points)
-    eta = [
-        sum(
-            (design[c] * coef[:, c, None] for c in range(basis.starts[j], basis.starts[j + 1])),
-            start=observations.offsets[j][rows]
-            if j in observations.offsets
-            else problem.fixed.get(j, 0.0),
-        )
-        for j in range(len(problem.degrees))
-    ]
-    [logp] = on_tensors(
-        [likelihood.logp], [*likelihood.eta, *likelihood.data], [*eta, *_data(problem, rows, known)]
-    )
+    eta = [offsets[j][rows] if j in offsets else 0.0 for j in range(len(likelihood.eta))]
+    for j, value in problem.fixed.items():
+        eta[j] = eta[j] + value
+    for c, j in enumerate(basis.owner):
+        eta[j] = eta[j] + design[c] * coef[:, c, None]
+    arranged = {name: t[problem.geometry.order] if t.ndim else t for name, t in known.items()}
+    data = _data(problem.observations, rows, arranged)
+    [logp] = on_tensors([likelihood.logp], [*likelihood.eta, *likelihood.data], [*eta, *data])
     return (weight * logp).sum(axis=1) - 0.5 * (problem.ridge * coef**2).sum(axis=1)
 
 
-def check_term(problem: Problem, targets: int, rows: float) -> None:
+def check_term(problem: LocalProblem, targets: int, rows: float) -> None:
     """Refuse a term whose graph would hold too much, with windows of so many rows."""
     check_size(
-        "The Potential", targets=targets, rows=int(rows), columns=10 * problem.basis.owner.size
+        "The Potential", targets=targets, rows=int(rows), columns=COPIES * problem.basis.owner.size
     )
 
 
-def _windows(problem: Problem, points: Floats) -> tuple[Ints, Floats, Floats]:
+def _windows(problem: LocalProblem, points: Floats) -> tuple[Ints, Floats, Floats]:
     """Return rows, design and weights, each window filled out to the size of the largest."""
     windows, held = [], 0
     for target in problem.geometry.targets(points, problem.smoothing):
@@ -95,18 +97,17 @@ def _windows(problem: Problem, points: Floats) -> tuple[Ints, Floats, Floats]:
     return rows, design, weights
 
 
-def _data(problem: Problem, rows: Ints, known: Mapping[str, Tensor]) -> list[Any]:
-    observations, likelihood = problem.observations, problem.likelihood
+def _data(observations: Observations, rows: Ints, known: Mapping[str, Tensor]) -> list[Any]:
+    likelihood = observations.likelihood
     data = [column[rows] if column.ndim else column for column in observations.data]
     for name, tensor in known.items():
         position = likelihood.data.index(likelihood.given[likelihood.known.index(name)])
-        data[position] = tensor[observations.order[rows]] if tensor.ndim else tensor
+        data[position] = tensor[rows] if tensor.ndim else tensor
     return data
 
 
-def _log_prior(problem: Problem, values: Tensor, owners: Ints | list[int]) -> Tensor:
+def _log_prior(prior: Prior | None, values: Tensor, owners: Ints | list[int]) -> Tensor:
     """Return the prior's log density of values shaped (..., coefficient)."""
-    prior = problem.prior
     terms = [
         on_tensors([density], [prior.value], [values[..., c]])[0]
         for c, owner in enumerate(owners)
@@ -116,21 +117,20 @@ def _log_prior(problem: Problem, values: Tensor, owners: Ints | list[int]) -> Te
 
 
 def _free_values(
-    name: str, problem: Problem, owners: Ints | list[int], around: Calibration
+    name: str, prior: Prior | None, owners: Ints | list[int], around: Calibration
 ) -> tuple[Tensor, Tensor, Any]:
     """Add free variables. Return them, where the objective is evaluated, and a factor on it.
 
     The objective is evaluated nearer to its maximum, or further, so that the posterior has the
     calibrated covariance (Chandler and Bate, 2007). The sampler sees variables of unit scale.
     """
-    shapes = [problem.prior.shapes[j] for j in owners] if problem.prior else []
-    lower, upper = np.array([s.lower for s in shapes]), np.array([s.upper for s in shapes])
+    lower, upper = prior.bounds(owners) if prior else np.array([-np.inf, np.inf])
     plain = square_root(around.inverse)
     ratio = np.linalg.solve(plain, np.linalg.solve(plain, around.covariance).swapaxes(-1, -2))
     if np.isfinite(lower).any() or np.isfinite(upper).any():
         # Moving the values could carry them out of the prior's support, so temper it instead.
         margin = np.minimum(
-            1e-3 * np.sqrt(np.diagonal(around.inverse, axis1=-2, axis2=-1)), (upper - lower) / 4
+            MARGIN * np.sqrt(np.diagonal(around.inverse, axis1=-2, axis2=-1)), (upper - lower) / 4
         )
         values = pm.Flat(
             name,
@@ -162,16 +162,20 @@ def add_local_term(
     coef = evaluated = pt.zeros((len(points), basis.owner.size))
     factor, prior = 1.0, 0.0
     if around is not None:
-        values, moved, factor = _free_values(f"{name}_raw", problem, basis.owner[own], around)
+        values, moved, factor = _free_values(
+            f"{name}_raw", problem.statement.prior, basis.owner[own], around
+        )
         coef, evaluated = (
             v if own.size == basis.owner.size else coef[:, own].set(v) for v in (values, moved)
         )
-        prior = _log_prior(problem, moved, basis.owner[own])
+        prior = _log_prior(problem.statement.prior, moved, basis.owner[own])
     for j, tensor in supplied.coef.items():
         coef, evaluated = (
             c[:, basis.starts[j] : basis.starts[j + 1]].set(tensor) for c in (coef, evaluated)
         )
-    total = factor * (weighted_log_likelihood(problem, points, evaluated, supplied.known) + prior)
+    total = factor * (
+        weighted_log_likelihood(problem.main, points, evaluated, supplied.known) + prior
+    )
     likelihood = problem.likelihood
     if likelihood.conditions and not len(problem.observations.regressors):
         state = [
@@ -201,8 +205,10 @@ def add_shared_term(
         owners, cells = [problem.shared_predictors[k] for k in mine], np.ix_(mine, mine)
         covariance = shared.covariance if calibrate else shared.inverse
         around = Calibration(shared.values[mine], shared.inverse[cells], covariance[cells])
-        values, moved, factor = _free_values(f"{name}_shared_raw", problem, owners, around)
-        prior = _log_prior(problem, moved, owners)
+        values, moved, factor = _free_values(
+            f"{name}_shared_raw", problem.statement.prior, owners, around
+        )
+        prior = _log_prior(problem.statement.prior, moved, owners)
         for position, j in enumerate(owners):
             made[j], state[j] = values[position], moved[position]
     known = {
@@ -212,26 +218,20 @@ def add_shared_term(
     }
     logp, replaced = likelihood.logp_given([key for key in supplied.random if key not in known])
     tensors = [supplied.random[key] for key in replaced]
-    tensors = [
-        tensor[problem.observations.order[rows]] if tensor.ndim else tensor for tensor in tensors
-    ]
+    tensors = [tensor[rows] if tensor.ndim else tensor for tensor in tensors]
     inputs = [*likelihood.eta, *likelihood.data, *replaced.values()]
-    [each] = on_tensors([logp], inputs, [*state, *_data(problem, rows, known), *tensors])
-    weight = problem.geometry.weight[rows] if problem.geometry.weight.size else np.ones(rows.size)
-    pm.Potential(
-        f"{name}_shared",
-        factor * ((weight * weight.sum() / (weight @ weight) * each).sum() + prior),
+    [each] = on_tensors(
+        [logp], inputs, [*state, *_data(problem.observations, rows, known), *tensors]
     )
+    weight = problem.observations.weights.take(rows).effective
+    pm.Potential(f"{name}_shared", factor * ((weight * each).sum() + prior))
     return made
 
 
 def predictors(problem: Problem, coef: Tensor, shared: Mapping[int, Any]) -> list[Tensor]:
     """Return the predictors at the targets, where z, the regressors and the offset are 0."""
-    starts = problem.basis.starts
-    return [
-        shared[j] + 0.0 * coef[:, 0] if j in shared else coef[:, starts[j]]
-        for j in range(len(problem.degrees))
-    ]
+    eta = to_predictors(problem.basis, problem.levels, [coef[:, c] for c in problem.levels])
+    return [shared[j] + 0.0 * coef[:, 0] if j in shared else own for j, own in enumerate(eta)]
 
 
 def parameters(

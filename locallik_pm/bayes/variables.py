@@ -1,6 +1,7 @@
 """The PyMC term with the user's own tensors in it, and its variables under their names."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,26 +11,27 @@ from pytensor.graph.traversal import ancestors
 
 from locallik_pm.base.messages import choose
 from locallik_pm.base.status import warn_of_failures
-from locallik_pm.bayes import potential as term
+from locallik_pm.bayes import potential
 from locallik_pm.bayes.calibration import add_common_term, add_fitted_term
 from locallik_pm.engine.run import window_size
 from locallik_pm.fitting.estimate import estimate
+from locallik_pm.fitting.shared import with_shared
 from locallik_pm.graphs.ops import Tensor
-from locallik_pm.inputs.specification import Specification
+from locallik_pm.inputs.parameters import read_prior
+from locallik_pm.inputs.specification import Specification, with_known
+from locallik_pm.inputs.targets import read_targets
 from locallik_pm.problems.problem import Problem
 from locallik_pm.results.labels import Labels
+from locallik_pm.results.state import State
 
 
-def sort_known(
+def _sort_known(
     specification: Specification, known: Any
 ) -> tuple[dict[str, Any], dict[str, Tensor], dict[str, Tensor]]:
     """Return the present values of `known`, its tensors of data, and its random tensors."""
     if not isinstance(known, Mapping):
         raise TypeError('known must be a dict such as {"sigma": sigma}')
-    family, variables = (
-        specification.problem.likelihood.family,
-        set(pm.modelcontext(None).basic_RVs),
-    )
+    family, variables = specification.likelihood.family, set(pm.modelcontext(None).basic_RVs)
     values, data, random = {}, {}, {}
     for given, value in known.items():
         name = choose(given, family.by_name, "parameter in known")
@@ -50,7 +52,7 @@ def sort_known(
 
 
 def _read_coef(problem: Problem, coef: Any, count: int) -> dict[int, Tensor]:
-    blocks = {b.name: b for b in problem.likelihood.blocks if problem.degrees[b.predictors[0]] >= 0}
+    blocks = {b.name: b for b in problem.likelihood.blocks if b.predictors[0] in problem.degrees}
     if coef is not None and not isinstance(coef, Mapping):
         if len(blocks) > 1:
             raise ValueError(f"coef must be a dict with entries for any of {list(blocks)}")
@@ -77,7 +79,7 @@ def _read_coef(problem: Problem, coef: Any, count: int) -> dict[int, Tensor]:
     return tensors
 
 
-def refuse_unused_prior(problem: Problem, coef: Any, prior: Any) -> None:
+def _refuse_unused_prior(problem: Problem, coef: Any, prior: Any) -> None:
     """Raise if the prior is meant for coefficients that the user supplies, with their own."""
     if coef is None:
         return
@@ -88,7 +90,7 @@ def refuse_unused_prior(problem: Problem, coef: Any, prior: Any) -> None:
             return every
         return {choose(name, family.by_name, "parameter") for name in given}
 
-    own = named(coef, {b.name for b in blocks if problem.degrees[b.predictors[0]] >= 0})
+    own = named(coef, {b.name for b in blocks if b.predictors[0] in problem.degrees})
     meant = named(prior, {block.name for block in blocks})
     if meant & own if isinstance(prior, Mapping) else meant <= own:
         raise ValueError(
@@ -97,30 +99,49 @@ def refuse_unused_prior(problem: Problem, coef: Any, prior: Any) -> None:
         )
 
 
+def _restated(state: State, known: Mapping[str, Any], common: list[str]) -> Problem:
+    """Return the model's problem with more parameters known or shared, in the same window."""
+    if not (known or common):
+        return state.problem
+    specification, chosen = with_known(state.specification, known, common), state.problem.local[0]
+    term = replace(
+        specification.plan.first_candidate(), smoothing=chosen.smoothing, penalty=chosen.penalty
+    )
+    return Problem(specification.statement, (term,))
+
+
 def add_to_model(
-    name: str, problem: Problem, labels: Labels, coef: Any, supplied: term.Supplied, calibrate: bool
+    state: State, name: str, at: Any, prior: Any, coef: Any, known: Any, calibrate: bool
 ) -> dict[str, Tensor]:
     """Do the work of `LocalLikelihood.potential`."""
-    model, points = pm.modelcontext(None), labels.specification.covariates.points(labels.columns)
+    if (model := pm.Model.get_context(error_if_none=False)) is None:
+        raise TypeError(
+            "potential adds to a PyMC model; call it inside `with pm.Model():`, or use to_pymc"
+        )
     if model.name_for(name) in model.named_vars:
         raise ValueError(f"name {name!r} is already in the model; give each term a name of its own")
-    supplied = term.Supplied(
-        _read_coef(problem, coef, len(points)), supplied.known, supplied.random
-    )
-    term.check_term(
-        problem,
-        len(points),
-        window_size(problem, problem.geometry.targets(points, problem.smoothing)),
-    )
+    state = state.in_memory("potential")
+    labels = Labels(state.specification, read_targets(state.specification, at)[0])
+    points = state.specification.covariates.points(labels.columns)
+    values, data, random = _sort_known(state.specification, known or {})
+    problem = _restated(state, values, list(random))
+    if prior is not None:
+        _refuse_unused_prior(problem, coef, prior)
+        statement = replace(problem.statement, prior=read_prior(problem.likelihood, prior))
+        problem = Problem(statement, problem.local)
+    problem = problem if problem.shared else with_shared(problem)
+    supplied = potential.Supplied(_read_coef(problem, coef, len(points)), data, random)
+    targets = problem.geometry.targets(points, problem.main.smoothing)
+    potential.check_term(problem.main, len(points), window_size(problem.main, targets))
     if set(problem.basis.owner) <= set(supplied.coef):
-        local = term.add_local_term(name, problem, points, None, supplied)
+        local = potential.add_local_term(name, problem, points, None, supplied)
     else:
         local, status = add_fitted_term(name, estimate(problem, points), supplied, calibrate)
         warn_of_failures(status)
-    eta = term.predictors(problem, local, add_common_term(name, problem, supplied, calibrate))
+    eta = potential.predictors(problem, local, add_common_term(name, problem, supplied, calibrate))
     likelihood, tensors = problem.likelihood, {**supplied.known, **supplied.random}
     known = dict(zip(likelihood.known, problem.observations.known, strict=True)) | tensors
-    entries = term.parameters(
+    entries = potential.parameters(
         problem, eta, [np.nan if known[key].ndim else known[key] for key in likelihood.known]
     )
     entries |= {
@@ -141,7 +162,9 @@ def add_to_model(
 
     for block in likelihood.blocks:
         if (columns := np.flatnonzero(np.isin(problem.basis.owner, block.predictors))).size:
-            register(f"{block.name}_coef", local[:, columns], labels.term_axes(block))
+            register(
+                f"{block.name}_coef", local[:, columns], labels.term_axes(problem.basis, block)
+            )
     return {
         key: register(key, pt.stack(cells, axis=1), labels.parameter_axes(key))
         for key, cells in entries.items()

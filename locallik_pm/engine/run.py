@@ -4,10 +4,11 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from locallik_pm.base.arrays import Floats, Ints, check_size
+from locallik_pm.base.arrays import Floats, Ints, check_size, in_pieces
 from locallik_pm.base.settings import settings
 from locallik_pm.base.status import INVALID, OK
 from locallik_pm.base.tasks import on_threads, on_workers
+from locallik_pm.engine.cache import cache_of
 from locallik_pm.engine.compression.blocks import NO_BLOCKS, Blocks
 from locallik_pm.engine.compression.mixtures import compress, may_compress
 from locallik_pm.engine.driver import (
@@ -20,7 +21,7 @@ from locallik_pm.engine.driver import (
 )
 from locallik_pm.engine.state import Model
 from locallik_pm.engine.translate import model_of, penalty_of
-from locallik_pm.problems.problem import Problem
+from locallik_pm.problems.local import LocalProblem
 from locallik_pm.smoothing.kernels import CUSTOM, GAUSSIAN
 from locallik_pm.smoothing.tree import spatial_order
 from locallik_pm.smoothing.windows import custom_weights
@@ -29,6 +30,9 @@ from locallik_pm.smoothing.windows import custom_weights
 CHEAP_TARGET, SMALL_JOB, TASK = 4e3, 1e6, 2e7
 # Each run of targets starts from scratch, so results do not depend on how threads share them.
 RUN, LONG_RUN = 20, 100
+OVERHEAD_ROWS = 50  # What a target costs besides its rows.
+TASKS_PER_THREAD = 5  # Enough to even out their lengths.
+COMPRESSED_ROWS, BUILD_PASSES = 1200, 4  # What a compressed window costs; and its trees.
 
 
 def _no_integers() -> Ints:
@@ -61,21 +65,18 @@ class Job:
         return replace(self, given=given, skip=self.skip[which] if self.skip.size else self.skip)
 
 
-def solve(problem: Problem, points: Floats, job: Job | None = None) -> Solution:
+def solve(problem: LocalProblem, points: Floats, job: Job | None = None) -> Solution:
     """Fit at every point, shaped (target, columns then codes)."""
-    assert problem.observations.stream is None, "These rows are only a sample"
+    assert problem.stream is None, "These rows are only a sample"
     job, count = job or Job(), len(points)
     out = allocate(problem, count, job)
-    if not count or (problem.shared and problem.shared.status != OK):
-        for array in out[1:]:
-            array[:] = np.nan
-        out.status[:] = problem.shared.status if problem.shared else OK
+    if not count:
         return out
     targets = problem.geometry.targets(points, problem.smoothing, job.leave_out)
     order = _visiting_order(targets[:, :-1], problem.space.metric.size)
     window = window_size(problem, targets)
-    cost = (window + 50) * problem.basis.owner.size
-    run = LONG_RUN if cost < CHEAP_TARGET and not problem.penalty else RUN
+    cost = (window + OVERHEAD_ROWS) * problem.basis.owner.size
+    run = LONG_RUN if cost < CHEAP_TARGET and not problem.term.penalty else RUN
     client = settings().client
     if client is None or count <= run:
         _solve_here(problem, targets, job, order, window, count * cost, run, out)
@@ -96,11 +97,11 @@ def fill(out: Solution, which: Ints, solved: Solution) -> None:
         whole[which] = piece
 
 
-def _solve_part(problem: Problem, item: tuple[Floats, Job]) -> Solution:
+def _solve_part(problem: LocalProblem, item: tuple[Floats, Job]) -> Solution:
     return solve(problem, *item)
 
 
-def allocate(problem: Problem, count: int, job: Job) -> Solution:
+def allocate(problem: LocalProblem, count: int, job: Job) -> Solution:
     """Return room for the results at so many targets."""
     size, chosen = problem.basis.owner.size, job.chosen.size
     buckets = min(job.buckets.size, BUCKETS)
@@ -115,7 +116,8 @@ def allocate(problem: Problem, count: int, job: Job) -> Solution:
         (side, side),
         (side, buckets),
     ]
-    return Solution(np.zeros(count, np.int64), *(np.empty((count, *shape)) for shape in shapes))
+    arrays = (np.full((count, *shape), np.nan) for shape in shapes)
+    return Solution(np.zeros(count, np.int64), *arrays)
 
 
 def _visiting_order(targets: Floats, columns: int) -> Ints:
@@ -123,9 +125,9 @@ def _visiting_order(targets: Floats, columns: int) -> Ints:
     return order[np.lexsort(targets[order, columns:].T)] if targets.shape[1] > columns else order
 
 
-def window_size(problem: Problem, targets: Floats) -> float:
+def window_size(problem: LocalProblem, targets: Floats) -> float:
     """Guess how many rows a window holds."""
-    space, size = problem.space, problem.observations.size
+    space, size = problem.space, problem.size
     if space.kernel in (GAUSSIAN, CUSTOM):
         return size
     if space.by_neighbors:
@@ -141,11 +143,11 @@ def window_size(problem: Problem, targets: Floats) -> float:
 def _split(order: Ints, run: int, parts: float) -> list[Ints]:
     """Cut the targets into about so many parts, between runs."""
     length = run * max(int(order.size / run / parts), 1)
-    return [order[start : start + length] for start in range(0, order.size, length)]
+    return [order[piece] for piece in in_pieces(order.size, room=length)]
 
 
 def _solve_here(
-    problem: Problem,
+    problem: LocalProblem,
     targets: Floats,
     job: Job,
     order: Ints,
@@ -173,38 +175,45 @@ def _solve_here(
         solve_targets(space, model, penalty, trees, request, part, custom, out)
 
     if callable(kernel):  # One run at a time, so that the weights held stay proportional to n.
-        on_threads(task, _split(order, min(run, RUN), order.size), "Fitting", lambda: stop.fill(1))
+        on_threads(task, _split(order, RUN, order.size), "Fitting", lambda: stop.fill(1))
     elif effort < SMALL_JOB and problem.likelihood.family.penalty is None:
         task(order)
     else:
         threads = settings().threads
-        parts = _split(order, run, max(effort / TASK, 1 if threads == 1 else 5 * threads))
+        parts = _split(
+            order, run, max(effort / TASK, 1 if threads == 1 else TASKS_PER_THREAD * threads)
+        )
         on_threads(task, parts, "Fitting", lambda: stop.fill(1))
 
 
 def _trees(
-    problem: Problem, model: Model, job: Job, window: float, count: int
+    problem: LocalProblem, model: Model, job: Job, window: float, count: int
 ) -> tuple[Blocks, Blocks]:
     """Return compressed rows, where they can serve and would repay their cost."""
-    size = problem.geometry.size
-    possible = may_compress(problem) and not job.buckets.size
-    built = (job.covariance == "robust") in problem.observations.prepared.trees
-    if possible and window >= FEWEST_COMPRESSED and (built or count * (window - 1200) > 4 * size):
-        return compress(problem, model, job.covariance == "robust")
+    products = job.covariance == "robust"
+    if window < FEWEST_COMPRESSED or job.buckets.size or not may_compress(problem):
+        return NO_BLOCKS, NO_BLOCKS
+    repaid = count * (window - COMPRESSED_ROWS) > BUILD_PASSES * problem.size
+    if repaid or (problem.term.predictors, products) in cache_of(problem.rows).trees:
+        return compress(problem, model, products)
     return NO_BLOCKS, NO_BLOCKS
 
 
-def _settle(problem: Problem, job: Job, out: Solution) -> None:
+def _settle(problem: LocalProblem, job: Job, out: Solution) -> None:
     """Check the parameters at each target itself, wrap angles, and blank what failed."""
-    likelihood, observations = problem.likelihood, problem.observations
+    likelihood, observations, own = (
+        problem.likelihood,
+        problem.observations,
+        problem.term.predictors,
+    )
     out.coef[out.status != OK] = np.nan
     if job.mode == SOLVE and not len(observations.regressors):
-        if set(observations.offsets) <= {0} and min(problem.degrees[:1]) >= 0:
-            eta = problem.predictors(out.coef[:, problem.constants])
+        if set(problem.rows.offsets) <= {0} and 0 in own:
+            eta = problem.predictors(out.coef[:, problem.levels])
             valid = likelihood.valid(eta, observations.typical_known)
             out.status[(out.status == OK) & ~valid] = INVALID
         for block in likelihood.blocks:
-            if block.period and problem.degrees[block.predictors[0]] >= 0 and not problem.prior:
+            if block.period and block.predictors[0] in own and not problem.prior:
                 angle = out.coef[:, problem.basis.starts[block.predictors[0]]]
                 angle -= block.period * np.round(angle / block.period)
     blank_failures(out)

@@ -10,39 +10,42 @@ import numpy as np
 from locallik_pm.base.arrays import Floats, Mask
 from locallik_pm.base.matrices import packed_index
 from locallik_pm.base.messages import choose
+from locallik_pm.engine.cache import cache_of
 from locallik_pm.families.likelihood import Likelihood
-from locallik_pm.problems.problem import Observations, Problem
+from locallik_pm.problems.local import Arranged, LocalProblem
+from locallik_pm.problems.observations import Observations
 
-SURVEYED, QUANTILES = 500, (np.arange(32) + 0.5) / 32
-NEARBY = np.array([0.0, -0.5, 0.5, -1, 1, -2, 2, -4, 4])
+SURVEYED, QUANTILES = 500, (np.arange(32) + 0.5) / 32  # Rows to rank; and where to take a few.
+NEARBY = np.array([0.0, -0.5, 0.5, -1, 1, -2, 2, -4, 4])  # Changes of a logarithm.
+SHAPE_COST = 0.02  # A shape that runs off towards a limit gains little, and is a poor start.
+ANGLES, RANDOM_GUESSES = np.linspace(-np.pi, np.pi, 16), 200
 
 
-def starting_point(problem: Problem) -> tuple[Floats, Floats]:
+def starting_point(problem: LocalProblem) -> tuple[Floats, Floats]:
     """Return a constant for each predictor that suits all rows, and a moderate change in each."""
-    observations = problem.observations
-    held = tuple(
-        degree < 0 and j in observations.offsets for j, degree in enumerate(problem.degrees)
-    )
-    starts = observations.prepared.starts
-    if held not in starts:
-        starts[held] = _search(observations, held)
-    eta, unit = starts[held]
+    count, rows = len(problem.likelihood.eta), problem.rows
+    free = tuple(j in problem.term.predictors or j not in rows.offsets for j in range(count))
+    starts = cache_of(rows).starts
+    if free not in starts:
+        starts[free] = _search(rows, np.array(free))
+    eta, unit = starts[free]
     return np.array([problem.fixed.get(j, value) for j, value in enumerate(eta)]), unit
 
 
 class _Sample:
     """A few rows, spread over the quantiles of y, on which to try constant predictors."""
 
-    def __init__(self, observations: Observations) -> None:
+    def __init__(self, arranged: Arranged) -> None:
+        observations = arranged.observations
         likelihood = observations.likelihood
         self.function, count = likelihood.rows.function, len(likelihood.eta)
-        stride = -(-observations.geometry.size // SURVEYED)
+        stride = -(-observations.size // SURVEYED)
         self.responses = [y[::stride] for y in observations.data[: likelihood.family.width or 1]]
         ranked = np.argsort(self.responses[0])
         rows = stride * ranked[(QUANTILES * ranked.size).astype(int)]
-        self.data = observations.table[: self.function.inputs - count, rows]
+        self.data = observations.columns[:, rows]
         self.offsets = np.zeros((count, rows.size))
-        for j, offset in observations.offsets.items():
+        for j, offset in arranged.offsets.items():
             self.offsets[j] = offset[rows]
 
     def outputs(self, points: Floats) -> Floats:
@@ -53,18 +56,14 @@ class _Sample:
         return np.where(np.isfinite(totals).all(axis=0), totals[0], -np.inf)
 
 
-def _search(observations: Observations, held: tuple[bool, ...]) -> tuple[Floats, Floats]:
-    likelihood, sample, count = observations.likelihood, _Sample(observations), len(held)
+def _search(rows: Arranged, free: Mask) -> tuple[Floats, Floats]:
+    likelihood, sample, count = rows.observations.likelihood, _Sample(rows), free.size
     pure = likelihood.unit_free
     with np.errstate(all="ignore"):
         if likelihood.family.init is not None:
-            eta = _given_start(likelihood, observations)
+            eta = _given_start(likelihood, rows.observations)
         else:
-            eta = (
-                np.zeros(count)
-                if likelihood.family.penalty
-                else _sweep(likelihood, sample, ~np.array(held))
-            )
+            eta = np.zeros(count) if likelihood.family.penalty else _sweep(likelihood, sample, free)
         if pure.all():
             return eta, np.ones(count)
         diagonal = [1 + count + packed_index(j, j) for j in range(count)]
@@ -74,33 +73,22 @@ def _search(observations: Observations, held: tuple[bool, ...]) -> tuple[Floats,
 
 def _sweep(likelihood: Likelihood, sample: _Sample, free: Mask) -> Floats:
     """Improve one predictor at a time: twice among all the candidates, then nearby."""
-    (logs, plain), eta = _candidates(sample.responses), np.zeros(free.size)
-    if (likelihood.conditions or not likelihood.family.recipe) and sample.scores(eta[None])[
-        0
-    ] == -np.inf:
+    logs, plain = _candidates(sample.responses)
+    eta = np.zeros(free.size)
+    may_be_invalid = likelihood.conditions or not likelihood.family.recipe
+    if may_be_invalid and sample.scores(eta[None])[0] == -np.inf:
         points = _valid_guesses(plain, free.size) * free
         eta = points[sample.scores(points).argmax()]
     for nearby in (False, False, True) if free.size > 1 else (False,):
         for block in likelihood.blocks:
-            far = (
-                np.linspace(-np.pi, np.pi, 16)
-                if block.period
-                else logs
-                if block.unit_free
-                else plain
-            )
+            far = ANGLES if block.period else (logs if block.unit_free else plain)
+            cost = SHAPE_COST * (block.unit_free and block is not likelihood.blocks[0])
             for j in filter(free.item, block.predictors):
                 tried = np.append(eta[j], far - sample.offsets[j].sum() / QUANTILES.size)
                 if nearby:
                     tried = eta[j] + NEARBY if block.unit_free else eta[j] * 2.0**NEARBY
                 points = np.where(np.arange(eta.size) == j, tried[:, None], eta)
-                # A shape that runs off towards a limit gains little, and is a poor start.
-                cost = (
-                    0.02 * abs(tried)
-                    if block.unit_free and block is not likelihood.blocks[0]
-                    else 0.0
-                )
-                eta[j] = tried[(sample.scores(points) - cost).argmax()]
+                eta[j] = tried[(sample.scores(points) - cost * abs(tried)).argmax()]
     return eta
 
 
@@ -127,7 +115,8 @@ def _valid_guesses(values: Floats, count: int) -> Floats:
     diagonal = np.isin(np.arange(count), [side + packed_index(j, j) for j in range(side)])
     masks = np.r_[masks, [diagonal]]
     return np.r_[
-        (values[:, None, None] * masks).reshape(-1, count), rng.choice(values, (200, count))
+        (values[:, None, None] * masks).reshape(-1, count),
+        rng.choice(values, (RANDOM_GUESSES, count)),
     ]
 
 

@@ -110,7 +110,7 @@ class Distribution:
         """Return the mean and the variance, each with a leading axis for y's components."""
         return np.split(_blank(self._moments(*state), *state), 2)
 
-    def slope(self, name: str, state: Sequence[Any], rates: Sequence[Floats]) -> Floats:
+    def slope(self, name: str, state: Sequence[Any], rates: Sequence[Any]) -> Floats:
         """Return a derivative of a parameter along x, from the predictors' Taylor coefficients."""
         likelihood, order = self.likelihood, len(rates)
         if (name, order) not in self._slopes:

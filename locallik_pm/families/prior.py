@@ -15,10 +15,10 @@ from locallik_pm.graphs.lowering import RowFunction
 from locallik_pm.graphs.ops import Tensor
 from locallik_pm.graphs.scalarize import scalarize
 
-NUDGE = 1e-11
+NUDGE = 1e-11  # How far to each side of a possible kink the slope is compared.
 
 
-class Shape(NamedTuple):
+class Landmarks(NamedTuple):
     """Where a prior is not smooth, and a point where it is positive."""
 
     lower: float = -np.inf
@@ -63,11 +63,18 @@ class Prior:
         return RowFunction([self.value, predictor], algebra.flatten(outputs))
 
     @cached_property
-    def shapes(self) -> list[Shape]:
+    def landmarks(self) -> list[Landmarks]:
         """Each predictor's bounds and kink."""
-        return [Shape() if density is None else self._shape(density) for density in self.densities]
+        return [
+            Landmarks() if density is None else self._landmarks(density)
+            for density in self.densities
+        ]
 
-    def _shape(self, density: Tensor) -> Shape:
+    def bounds(self, owners: Any) -> Any:
+        """Return the lower ends, then the upper, for coefficients of these predictors."""
+        return np.array([self.landmarks[j][:2] for j in owners], float).reshape(-1, 2).T
+
+    def _landmarks(self, density: Tensor) -> Landmarks:
         function = ArrayFunction([self.value], algebra.derivatives(density, [self.value])[:2])
         marks = np.unique([0.0, *algebra.constants(density)])
         marks = marks[np.isfinite(marks)]
@@ -83,7 +90,7 @@ class Prior:
         narrow = jumps(NUDGE)
         kinked = np.flatnonzero((narrow > 0) & (narrow > 0.5 * jumps(100 * NUDGE)))
         kink, jump = (marks[kinked[0]], narrow[kinked[0]]) if kinked.size else (np.nan, 0.0)
-        return Shape(lower, upper, kink, jump, Interval(lower, upper).inner_point)
+        return Landmarks(lower, upper, kink, jump, Interval(lower, upper).inner_point)
 
 
 prior_for = lru_cache(maxsize=64)(Prior)

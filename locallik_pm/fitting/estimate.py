@@ -1,13 +1,14 @@
 """The fit at a set of targets, as plain arrays."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from locallik_pm.base.arrays import Floats, Ints, Mask
 from locallik_pm.base.status import OK
-from locallik_pm.engine.run import Job
+from locallik_pm.engine.run import Job, allocate
 from locallik_pm.fitting.interpolate import MANY_TARGETS, at_many
 from locallik_pm.fitting.streaming.windows import solve_on_all_rows
 from locallik_pm.problems.problem import Problem
@@ -54,9 +55,13 @@ class Estimate:
 
 def estimate(problem: Problem, points: Floats) -> Estimate:
     """Fit the problem at the points."""
-    job = Job(chosen=problem.constants) if len(points) > MANY_TARGETS else Job()
-    solved, between = at_many(
-        problem, points, lambda at: solve_on_all_rows(problem, at, job), job.chosen
-    )
+    local = problem.main
+    job = Job(chosen=local.levels) if len(points) > MANY_TARGETS else Job()
+    if problem.shared and problem.shared.status != OK:
+        solved, between = allocate(local, len(points), job), np.zeros(len(points), bool)
+        solved.status[:] = problem.shared.status
+    else:
+        compute = partial(solve_on_all_rows, local, job=job)
+        solved, between = at_many(local, points, compute, job.chosen)
     radius = solved.radius[:, : len(problem.geometry.columns)]
     return Estimate(problem, points, solved.status, solved.coef, radius, solved.n_eff, between)

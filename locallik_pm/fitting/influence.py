@@ -1,70 +1,113 @@
-"""Random sums of the rows' influences, which show how the fits at two targets move together."""
+"""How the rows move a local term: the one primitive behind bands, draws and leave-one-out.
+
+The derivative of target t's coefficients in row i's score is L = w H⁻¹ Xᵀ, for the row's weight
+w and design X in that window, and its negated Hessian H. There are targets × rows of these, so they
+are never held, but read in three ways: at a row's own x; squared and summed; and summed with
+random signs into buckets that all targets share, which shows how two targets move together.
+"""
 
 from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from locallik_pm.base.arrays import Floats, Ints
+from locallik_pm.engine.compression import pooling
 from locallik_pm.engine.compression.mixtures import find_mixtures, may_compress
-from locallik_pm.engine.compression.pooling import (
-    Recipe,
-    cuts_near,
-    edges_of,
-    known_radii,
-    origin_of,
-    pool,
-    with_radii,
-)
-from locallik_pm.engine.driver import BUCKETS, EVALUATE
+from locallik_pm.engine.driver import BUCKETS, EVALUATE, Solution
 from locallik_pm.engine.run import Job, solve
 from locallik_pm.engine.translate import model_of
-from locallik_pm.fitting.estimate import Estimate
+from locallik_pm.fitting.interpolate import at_many
 from locallik_pm.fitting.streaming.histogram import mixtures_of
+from locallik_pm.fitting.streaming.windows import solve_on_all_rows
+from locallik_pm.problems.local import LocalProblem
 from locallik_pm.smoothing.kernels import extent_of
 
-FEWEST_POOLED = 8000  # Effective rows in a typical window.
-PARTS, FURTHEST = 256, 6.0  # Of a radius, and in radii.
+MANY_ROWS = 600  # Distinct ones, beyond which their fits are interpolated.
+FEWEST_POOLED = 8000  # Effective rows in a typical window, for pooling to repay its pass.
+PARTS, FURTHEST = 256, 6.0  # Segments in a radius; the radii beyond which a kernel is negligible.
+
+type Projector = Callable[[Floats, Floats], Floats]
 
 
-def row_buckets(rows: int) -> tuple[Ints, Floats]:
-    """Give each row a bucket and a sign. Up to BUCKETS rows, the sketch loses nothing."""
+class OwnInfluence(NamedTuple):
+    """The fit at each point, and the influence on it of a row of weight 1 that lies there."""
+
+    status: Ints
+    levels: Floats
+    influence: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Influences:
+    """The influences on a local term's `chosen` coefficients."""
+
+    problem: LocalProblem
+    chosen: Ints
+
+    def own(self, points: Floats, leave_out: bool) -> OwnInfluence:
+        """Fit at rows' own x; with `leave_out`, in the window that would remain without them."""
+        problem, chosen = self.problem, self.chosen
+        job = Job(chosen=chosen, leave_out=leave_out)
+
+        def compute(at: Floats) -> Solution:
+            return solve(problem, at, job)
+
+        def keep(solved: Solution) -> OwnInfluence:
+            influence = solved.inverse * solved.weight_scale[:, None, None]
+            return OwnInfluence(solved.status, solved.coef[:, chosen], influence)
+
+        return at_many(problem, points, compute, chosen, MANY_ROWS, keep)[0]
+
+    def summed(
+        self, points: Floats, coef: Floats, robust: bool, projector: Projector | bool
+    ) -> Solution:
+        """Return the sandwich at fitted `coef`, and the projections if there is a `projector`."""
+        job = Job(EVALUATE, coef, chosen=self.chosen, covariance="robust" if robust else "model")
+        if projector is True:
+            buckets, signs = _row_buckets(self.problem.size)
+            job = replace(job, buckets=buckets, signs=signs)
+        solved = solve_on_all_rows(self.problem, points, job)
+        return (
+            solved._replace(projections=projector(points, coef)) if callable(projector) else solved
+        )
+
+    def projector(self, points: Floats, radius: Floats, n_eff: Floats) -> Projector | bool:
+        """Return a way to project pooled rows around these fits, or True to take them one by one.
+
+        Neighbouring rows share a bucket, so their signed sum stands in for them at every target.
+        """
+        problem, mixtures = self.problem, []
+        if problem.stream:
+            mixtures = mixtures_of(problem)
+        elif np.median(n_eff) >= FEWEST_POOLED and not problem.geometry.period[0]:
+            mixtures = (
+                find_mixtures(problem, model_of(problem), False) if may_compress(problem) else []
+            )
+        if not mixtures:
+            return True
+        origin = pooling.origin_of(problem)
+        centres, first = np.unique(points[:, 0] - origin, return_index=True)
+        radius, extent = radius[first, 0], min(extent_of(problem.space.kernel), FURTHEST)
+        edges = pooling.edges_of(problem, pooling.cuts_near(centres, radius, extent, PARTS))
+        _, [pooled] = pooling.pool(problem, edges, [pooling.Recipe(mixtures[0], 1)], signed=True)
+        small = pooling.with_radii(problem, pooled.rows, pooling.known_radii(centres, radius))
+        buckets = _row_buckets(pooled.segment[-1] + 1)[0][pooled.segment]
+        job = Job(
+            EVALUATE, chosen=self.chosen, covariance="model", buckets=buckets, signs=pooled.signs
+        )
+
+        def project(points: Floats, coef: Floats) -> Floats:
+            found = solve(small, points - origin, replace(job, given=coef)).projections
+            # A target that the pooled rows cannot serve moves on its own: that errs wide.
+            noise = np.random.default_rng(0).standard_normal(found.shape)
+            return np.where(np.isnan(found), noise, found)
+
+        return project
+
+
+def _row_buckets(rows: int) -> tuple[Ints, Floats]:
+    """Give each row a bucket and a sign: a count sketch, which loses nothing up to BUCKETS rows."""
     rng = np.random.default_rng(0)
     return rng.permutation(rows) % BUCKETS, 1.0 - 2.0 * rng.integers(0, 2, rows)
-
-
-def pooled_sketcher(estimate: Estimate, chosen: Ints) -> Callable[[Floats, Floats], Floats] | None:
-    """Return a function from points and their coefficients to a sketch, if rows can be pooled.
-
-    Neighbouring rows share a bucket, so their signed sum stands in for them at every target.
-    """
-    problem = estimate.problem
-    if problem.observations.stream:
-        mixtures = mixtures_of(problem)
-    elif (
-        may_compress(problem)
-        and not problem.geometry.period[0]
-        and np.median(estimate.n_eff) >= FEWEST_POOLED
-    ):
-        mixtures = find_mixtures(problem, model_of(problem), False)
-    else:
-        return None
-    if not mixtures:
-        return None
-    origin = origin_of(problem)
-    centres, first = np.unique(estimate.points[:, 0] - origin, return_index=True)
-    radius, extent = estimate.radius[first, 0], min(extent_of(problem.space.kernel), FURTHEST)
-    edges = edges_of(problem, cuts_near(centres, radius, extent, PARTS))
-    _, [pooled] = pool(problem, edges, [Recipe(mixtures[0], 1)], signed=True)
-    small = with_radii(problem, pooled.observations, known_radii(centres, radius))
-    buckets = row_buckets(pooled.segment[-1] + 1)[0][pooled.segment]
-
-    def sketch(points: Floats, coef: Floats) -> Floats:
-        job = Job(
-            EVALUATE, coef, chosen=chosen, covariance="model", buckets=buckets, signs=pooled.signs
-        )
-        found = solve(small, points - origin, job).projections
-        # A target that the pooled rows cannot serve moves on its own, which errs on the wide side.
-        noise = np.random.default_rng(0).standard_normal(found.shape)
-        return np.where(np.isnan(found), noise, found)
-
-    return sketch

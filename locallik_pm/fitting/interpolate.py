@@ -52,9 +52,7 @@ def at_many(
     )
     pieces = _Pieces(points, columns, compute, keep)
     if not problem.exact and columns <= MOST_COLUMNS and rows >= FEWEST_ROWS:
-        level = max(int(np.log2(2 * problem.observations.size / rows) / columns) + 1, 1) + (
-            columns == 1
-        )
+        level = max(int(np.log2(2 * problem.size / rows) / columns) + 1, 1) + (columns == 1)
         groups = distinct(points[:, columns:])[1] if points.shape[1] > columns else None
         for group in range(1 if groups is None else groups.max() + 1):
             members = np.arange(len(points)) if groups is None else np.flatnonzero(groups == group)

@@ -1,113 +1,85 @@
-"""Each row's fit with and without itself: one Newton step, or a refit where the row matters."""
+"""Each row's fit with and without itself: one Newton step, or a refit where the row matters.
 
-from dataclasses import dataclass
-from functools import cached_property
+The step is Pregibon's (1981) deletion diagnostic, in a window.
+"""
+
 from typing import NamedTuple
 
 import numpy as np
 
 from locallik_pm.base.arrays import Floats, Ints, in_pieces
-from locallik_pm.base.matrices import packed_index
 from locallik_pm.base.status import INVALID, OK
-from locallik_pm.engine.driver import Solution
 from locallik_pm.engine.run import Job, solve
-from locallik_pm.fitting.interpolate import at_many
-from locallik_pm.fitting.streaming.histogram import census_of, on_census
-from locallik_pm.problems.problem import Problem
+from locallik_pm.fitting.influence import Influences
+from locallik_pm.fitting.streaming.histogram import histogram_of, on_histogram
+from locallik_pm.problems.local import LocalProblem
+from locallik_pm.problems.observations import Observations
+from locallik_pm.smoothing.basis import to_predictors
 from locallik_pm.smoothing.windows import call_kernel
 
-MANY_ROWS = 600
 # One step is not trusted beyond this change in a row's log-likelihood, or this leverage.
 GREATEST_CHANGE, GREATEST_LEVERAGE = 0.05, 0.3
+WIDEST_PIECE = 128  # Numbers a row, beyond which pieces would be too short to repay their calls.
 
 
 class RowFits(NamedTuple):
-    """The fit at each row, in the geometry's order."""
+    """The fit at each row."""
 
     status: Ints
-    eta: Floats  # Shaped (predictor, row), with the offsets.
+    eta: Floats  # Shaped (predictor, row), with all the terms.
     leverage: Floats
 
 
-class _AtRows(NamedTuple):
-    """What the rows need of the fits at their own x."""
+def fit_rows(problem: LocalProblem, leave_out: bool) -> RowFits:
+    """Fit at every row's own x, in the geometry's order.
 
-    status: Ints
-    constants: Floats
-    spread: Floats  # The inverse Hessian of the constants, for a row of weight 1.
-
-
-def fit_rows(problem: Problem, leave_out: bool) -> RowFits:
-    """Fit at every row's own x. With `leave_out`, that row takes no part in the fit.
-
-    Rows that tie with it stay in.
+    With `leave_out`, that row takes no part in the fit. Rows that tie with it stay in.
     """
-    observations, constants = problem.observations, problem.constants
-    points, which = observations.distinct
-    fitted = _at_rows(problem, points, leave_out)
+    levels, local = problem.levels, np.array(problem.term.predictors)
+    points, which = problem.geometry.distinct
+    fitted = Influences(problem, levels).own(points, leave_out)
     status = fitted.status[which].copy()
-    eta, leverage = np.empty((len(problem.degrees), status.size)), np.empty(status.size)
-    trusted, own = np.ones(status.size, bool), _own_weight(problem)
-    local = problem.local_predictors
-    for rows in in_pieces(status.size, min(constants.size**2, 128)):
+    eta = np.empty((len(problem.likelihood.eta), status.size))
+    leverage = np.empty(status.size)
+    trusted = np.ones(status.size, bool)
+    peak, weight = _kernel_peak(problem), problem.geometry.weights.own
+    for rows in in_pieces(status.size, min(levels.size**2, WIDEST_PIECE)):
         at = rows if isinstance(which, slice) else which[rows]
-        eta[:, rows] = problem.at_rows(fitted.constants[at], rows)
-        spread = _spread(problem, fitted.spread[at], rows) * (own[rows] if own.ndim else own)
-        score, curvature = _derivatives(problem, observations.evaluate(eta[:, rows], rows))
-        hat = np.einsum("abr,bcr->acr", curvature, spread)
+        eta[:, rows] = problem.predictors(fitted.levels[at], rows)
+        influence = _on_predictors(problem, fitted.influence[at], rows) * (peak * weight[rows])
+        score, hessian = problem.observations.derivatives(eta[:, rows], local, rows)
+        hat = np.einsum("abr,bcr->acr", hessian, influence)
         leverage[rows] = np.einsum("aar->r", hat)
         if leave_out:
             with np.errstate(all="ignore"):
-                shift = np.einsum("abr,br->ar", spread, _without_own_row(hat, score))
+                shift = np.einsum("abr,br->ar", influence, _without_own_row(hat, score))
                 change = np.einsum("ar,ar->r", score, shift)
             eta[local, rows] -= shift
-            trusted[rows] = (abs(change) < GREATEST_CHANGE) & (
-                abs(leverage[rows]) < GREATEST_LEVERAGE * np.sqrt(local.size)
-            )
+            slight = abs(leverage[rows]) < GREATEST_LEVERAGE * np.sqrt(local.size)
+            trusted[rows] = slight & (abs(change) < GREATEST_CHANGE)
     again = np.flatnonzero(~trusted & (status == OK))
     if again.size:
-        refit = solve(problem, observations.points[again], Job(skip=again, leave_out=True))
+        refit = solve(problem, problem.geometry.points[again], Job(skip=again, leave_out=True))
         status[again] = refit.status
-        eta[:, again] = problem.at_rows(refit.coef[:, constants], again)
+        eta[:, again] = problem.predictors(refit.coef[:, levels], again)
     return RowFits(status, eta, leverage)
 
 
-def _at_rows(problem: Problem, points: Floats, leave_out: bool) -> _AtRows:
-    constants = problem.constants
-    job = Job(chosen=constants, leave_out=leave_out)
-
-    def keep(solved: Solution) -> _AtRows:
-        spread = solved.inverse * solved.weight_scale[:, None, None]
-        return _AtRows(solved.status, solved.coef[:, constants], spread)
-
-    return at_many(problem, points, lambda at: solve(problem, at, job), constants, MANY_ROWS, keep)[
-        0
-    ]
-
-
-def pooled_score(problem: Problem) -> tuple[int, float]:
+def pooled_score(problem: LocalProblem) -> tuple[int, float]:
     """Return about how many of a stream's rows are fitted, and their total score, each left out.
 
     Each row's leverage is so slight that its loss is linear in its weight.
     """
-    pooled = on_census(problem)
-    observations, geometry = pooled.observations, pooled.geometry
-    points, which = observations.distinct
-    fitted = _at_rows(pooled, points, leave_out=False)
-    outputs = observations.evaluate(pooled.at_rows(fitted.constants[which]))
-    score, _ = _derivatives(pooled, outputs)
-    loss = np.einsum("ar,rab,br->r", score, fitted.spread[which], score)
-    each, whole = geometry.weight * outputs[0] - geometry.square * loss, geometry.weight.sum()
-    good = np.isfinite(each) & ~census_of(problem).isolated
-    rows = problem.observations.size / whole
-    return round(rows * geometry.weight[good].sum()), rows * each[good].sum()
-
-
-def _derivatives(problem: Problem, outputs: Floats) -> tuple[Floats, Floats]:
-    """Pick the score and the negated Hessian in the local predictors from the rows' outputs."""
-    local = problem.local_predictors
-    cells = np.array([[packed_index(a, b) for b in local] for a in local])
-    return outputs[1 + local], -outputs[1 + len(problem.degrees) + cells]
+    pooled = on_histogram(problem)
+    weights, (points, which) = pooled.geometry.weights, pooled.geometry.distinct
+    fitted = Influences(pooled, pooled.levels).own(points, leave_out=False)
+    outputs = pooled.observations.evaluate(pooled.predictors(fitted.levels[which], slice(None)))
+    score = outputs[1 + np.array(problem.term.predictors)]
+    loss = np.einsum("ar,rab,br->r", score, fitted.influence[which], score)
+    each = weights.each * outputs[0] - weights.squares * loss
+    good = np.isfinite(each) & ~histogram_of(problem).isolated
+    rows = problem.size / weights.each.sum()
+    return round(rows * weights.each[good].sum()), rows * each[good].sum()
 
 
 def _without_own_row(hat: Floats, score: Floats) -> Floats:
@@ -122,85 +94,22 @@ def _without_own_row(hat: Floats, score: Floats) -> Floats:
     return system[:, -1]
 
 
-def _spread(problem: Problem, inverse: Floats, rows: slice) -> Floats:
-    """Carry the inverse Hessian of the constants over to the local predictors, with rows last."""
-    regressors, local = problem.observations.regressors, problem.local_predictors
-    if len(regressors):
-        design = np.zeros((len(inverse), local.size, inverse.shape[1]))
-        for position, c in enumerate(problem.constants):
-            owner, regressor = problem.basis.owner[c], problem.basis.regressor[c]
-            column = regressors[regressor, rows] if regressor >= 0 else 1.0
-            design[:, np.searchsorted(local, owner), position] = column
-        inverse = design @ inverse @ design.swapaxes(1, 2)
-    return np.ascontiguousarray(inverse.transpose(1, 2, 0))
+def _on_predictors(problem: LocalProblem, influence: Floats, rows: slice) -> Floats:
+    """Carry an influence on the levels over to the term's predictors, with the rows last."""
+    influence, regressors = influence.transpose(1, 2, 0), problem.observations.regressors[:, rows]
+    for _ in range(2 if len(regressors) else 0):  # Once for each side.
+        summed = to_predictors(problem.basis, problem.levels, influence, regressors)
+        influence = np.stack([summed[j] for j in problem.term.predictors], axis=1)
+    return np.ascontiguousarray(influence)
 
 
-def _own_weight(problem: Problem) -> Floats:
-    kernel, geometry = problem.smoothing.kernel, problem.geometry
-    peak = call_kernel(kernel, np.zeros((1, len(geometry.columns))))[0] if callable(kernel) else 1.0
-    if geometry.mass.size:  # A row that is no observation, such as a density's cell, stays in.
-        return peak * geometry.mass
-    return peak * geometry.weight if geometry.weight.size else np.array(peak)
+def _kernel_peak(problem: LocalProblem) -> float:
+    kernel, origin = problem.smoothing.kernel, np.zeros((1, len(problem.geometry.columns)))
+    return call_kernel(kernel, origin)[0] if callable(kernel) else 1.0
 
 
-def log_scores(problem: Problem, fits: RowFits) -> tuple[Floats, Ints]:
+def log_scores(observations: Observations, fits: RowFits) -> tuple[Floats, Ints]:
     """Return each row's log-likelihood, -inf where it has no fit, and the statuses."""
-    scores = problem.observations.log_likelihood(fits.eta)
+    scores = observations.log_likelihood(fits.eta)
     status = np.where((fits.status == OK) & ~(scores > -np.inf), INVALID, fits.status)
     return np.where(status == OK, scores, -np.inf), status
-
-
-@dataclass(frozen=True, eq=False)
-class Assessment:
-    """A problem's fits at its own rows, each computed when first needed."""
-
-    problem: Problem
-
-    @cached_property
-    def fitted(self) -> RowFits:
-        """The fits with every row in."""
-        return fit_rows(self.problem, leave_out=False)
-
-    @cached_property
-    def left_out(self) -> RowFits:
-        """The fits with each row out."""
-        return fit_rows(self.problem, leave_out=True)
-
-    @cached_property
-    def _scored(self) -> tuple[Floats, Ints]:
-        return log_scores(self.problem, self.left_out)
-
-    @property
-    def scores(self) -> Floats:
-        """Each row's leave-one-out log density, times its relative weight."""
-        return self._scored[0] * self.problem.observations.relative_weight
-
-    @property
-    def status(self) -> Ints:
-        """How each leave-one-out fit ended."""
-        return self._scored[1]
-
-    @cached_property
-    def log_likelihood(self) -> float:
-        """The total at the fitted values."""
-        return float(
-            (
-                log_scores(self.problem, self.fitted)[0] * self.problem.observations.relative_weight
-            ).sum()
-        )
-
-    @property
-    def df(self) -> float:
-        """The trace of the smoother, plus one for each shared value."""
-        return float(self.fitted.leverage.sum()) + len(self.problem.shared_predictors)
-
-    @property
-    def aicc_penalty(self) -> float:
-        """What the corrected AIC adds to -2 log-likelihood, or to the deviance."""
-        rows = self.problem.geometry.size
-        return np.inf if self.df >= rows - 1 else 2 * self.df * rows / (rows - self.df - 1)
-
-    @property
-    def aicc(self) -> float:
-        """The corrected AIC."""
-        return self.aicc_penalty - 2 * self.log_likelihood

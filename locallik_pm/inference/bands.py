@@ -138,7 +138,7 @@ def _supremum(gaussian: Gaussian, balls: Sequence[_Ball], prob: float) -> float:
                 deviations = ball.rise[targets, values] @ standard
                 greatest = np.maximum(greatest, abs(deviations).max(axis=(0, 1)))
     # The standard errors are themselves estimates, which matters this far into the tail.
-    spread = gaussian.spread
+    spread = gaussian.uncertainty
     rows = spread.n_eff[spread.status == OK] / np.diff(gaussian.problem.basis.starts).max()
     freedom = max(np.median(rows), FEWEST_FREEDOM) if rows.size else np.inf
     return float(stdtrit(freedom, ndtr(np.quantile(greatest, prob))))

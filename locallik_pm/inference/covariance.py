@@ -1,25 +1,25 @@
 """The covariance of local coefficients: an HC3 sandwich, plus the square of an estimated bias."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from locallik_pm.base.arrays import MAX_COEFFICIENTS, Floats, Ints
 from locallik_pm.base.status import OK
-from locallik_pm.engine.driver import EVALUATE, STEP
+from locallik_pm.engine.driver import STEP
 from locallik_pm.engine.run import Job
 from locallik_pm.fitting.estimate import Estimate
-from locallik_pm.fitting.influence import pooled_sketcher, row_buckets
+from locallik_pm.fitting.influence import Influences
 from locallik_pm.fitting.interpolate import at_many
 from locallik_pm.fitting.streaming.windows import solve_on_all_rows
-from locallik_pm.problems.problem import Problem
-from locallik_pm.smoothing.basis import count_coefficients, locate
+from locallik_pm.problems.local import LocalProblem
+from locallik_pm.smoothing.basis import locate
 
 METHODS = ("default", "hc3", "model")
+EXTRA_DEGREES = ((2, 2), (2, 0), (1, 1), (1, 0))  # For the first parameter and the rest, as tried.
 
 
-class Spread(NamedTuple):
+class Uncertainty(NamedTuple):
     """The uncertainty of some chosen coefficients at each target."""
 
     status: Ints
@@ -29,7 +29,7 @@ class Spread(NamedTuple):
     inverse: Floats  # Of the Hessian.
     variance: Floats
     bias: Floats
-    projections: Floats  # The rows' influences, summed into buckets that all targets share.
+    projections: Floats
 
     @property
     def covariance(self) -> Floats:
@@ -37,58 +37,42 @@ class Spread(NamedTuple):
         return self.variance + self.bias[:, :, None] * self.bias[:, None, :]
 
 
-def spread_of(
+def uncertainty_of(
     estimate: Estimate, chosen: Ints, method: str = "default", joint: bool = False
-) -> Spread:
-    """Return the uncertainty of the chosen coefficients, with a sketch if it must be `joint`."""
-    problem = estimate.problem
-    job = Job(
-        EVALUATE, chosen=chosen, covariance="model" if method.startswith("model") else "robust"
-    )
-    sketcher = pooled_sketcher(estimate, chosen) if joint else None
-    if joint and not sketcher:
-        buckets, signs = row_buckets(problem.geometry.size)
-        job = replace(job, buckets=buckets, signs=signs)
+) -> Uncertainty:
+    """Return the uncertainty of the chosen coefficients, with projections if it must be `joint`."""
+    problem = estimate.problem.main
+    influences = Influences(problem, chosen)
+    projector = joint and influences.projector(estimate.points, estimate.radius, estimate.n_eff)
 
-    def compute(points: Floats) -> Spread:
+    def compute(points: Floats) -> Uncertainty:
         fitted = estimate if points is estimate.points else solve_on_all_rows(problem, points)
-        solved = solve_on_all_rows(problem, points, replace(job, given=fitted.coef))
+        solved = influences.summed(points, fitted.coef, not method.startswith("model"), projector)
         status = np.where(fitted.status == OK, solved.status, fitted.status)
         bias = np.zeros((len(points), chosen.size))
         if method in ("default", "model+bias"):
             bias = _bias(problem, points, solved.coef, np.flatnonzero(status == OK))[:, chosen]
         arrays = solved.coef, solved.radius, solved.n_eff, solved.inverse, solved.covariance
-        sketch = sketcher(points, fitted.coef) if sketcher else solved.projections
-        return Spread(status, *arrays, bias, sketch)
+        return Uncertainty(status, *arrays, bias, solved.projections)
 
     return at_many(problem, estimate.points, compute, chosen)[0]
 
 
-def _bias(problem: Problem, points: Floats, coef: Floats, pending: Ints) -> Floats:
-    """Return the fit less that of two degrees more, in the same window.
+def _bias(problem: LocalProblem, points: Floats, coef: Floats, pending: Ints) -> Floats:
+    """Return the fit less that of two degrees more, in the same window (Fan and Gijbels, 1996).
 
     The higher fit is one Newton step, which cannot run away with rare events as its maximum can.
     Where even that fails, it falls back on fewer extra terms.
     """
-    bias, leading = np.zeros_like(coef), problem.likelihood.blocks[0].predictors
-    tried = {problem.degrees}
-    for first, others in ((2, 2), (2, 0), (1, 1), (1, 0)):
-        degrees = tuple(
-            degree + (first if j in leading else others) if degree >= 0 else degree
-            for j, degree in enumerate(problem.degrees)
-        )
-        higher = replace(problem, degrees=degrees)
-        if (
-            not pending.size
-            or degrees in tried
-            or count_coefficients(*higher.basis_shape) > MAX_COEFFICIENTS
-        ):
+    bias, term = np.zeros_like(coef), problem.term
+    leading = np.isin(term.predictors, problem.likelihood.blocks[0].predictors)
+    raised = (tuple((term.degrees + np.where(leading, *extra)).tolist()) for extra in EXTRA_DEGREES)
+    for degrees in dict.fromkeys(raised):
+        higher = problem.with_term(degrees=degrees)
+        if not pending.size or degrees == term.degrees or higher.shape.size > MAX_COEFFICIENTS:
             continue
-        tried.add(degrees)
-        places, start = (
-            locate(problem.basis, higher.basis),
-            np.zeros((pending.size, higher.basis.owner.size)),
-        )
+        places = locate(problem.basis, higher.basis)
+        start = np.zeros((pending.size, higher.shape.size))
         start[:, places] = coef[pending]
         stepped = solve_on_all_rows(higher, points[pending], Job(STEP, start))
         done = stepped.status == OK

@@ -10,10 +10,14 @@ from locallik_pm.base.arrays import LARGE_PIECE, Floats, in_pieces
 from locallik_pm.base.status import OK, describe_failures
 from locallik_pm.base.tasks import with_progress
 from locallik_pm.families.distribution import distribution_of
-from locallik_pm.fitting.leave_out import RowFits, fit_rows, log_scores
+from locallik_pm.fitting.assessment import Assessment
+from locallik_pm.fitting.leave_out import RowFits
 from locallik_pm.fitting.shared import with_shared
 from locallik_pm.problems.problem import Problem
+from locallik_pm.smoothing.geometry import Smoothing
 
+FIRST_BRACKET, BRACKET_STEPS = 1e-3, 80  # A share of the fitted value; and its doublings.
+SHARED_ROUNDS = 2  # Enough for a statistic whose null distribution is found the same way.
 SATURATION = 40.0  # How far a logarithm goes to stand for its limit, as at a count of zero.
 
 
@@ -52,9 +56,9 @@ def saturated(problem: Problem, fits: RowFits) -> Floats:
         if block.period:
             bracket = observations.data[0] - reach, observations.data[0] + reach
         elif not block.unit_free:
-            step = 1e-3 * abs(first) + 1e-300
+            step = FIRST_BRACKET * abs(first) + 1e-300
             bracket = elementwise.bracket_root(
-                score, first - step, first + step, args=(rows,), maxiter=80
+                score, first - step, first + step, args=(rows,), maxiter=BRACKET_STEPS
             ).bracket
         root = elementwise.find_root(score, bracket, args=(rows,), tolerances={"xrtol": 1e-10})
         tried = [np.r_[[value], fits.eta[1:]] for value in (root.x, first, *bracket)]
@@ -71,8 +75,7 @@ def transform(problem: Problem, fits: RowFits, rng: np.random.Generator) -> Floa
     exact, state = bounds.get("exact", 1.0) > 0, [*fits.eta, *observations.known]
     low = np.where(exact, y - likelihood.family.support.discrete, bounds.get("low", -np.inf))
     high = np.where(exact, y, bounds.get("high", np.inf))
-    # Drawn in the rows' given order, so that a seed means the same whatever x is.
-    share = rng.random(y.size)[observations.order]
+    share = rng.random(y.size)
     with np.errstate(all="ignore"):
         tails = np.logaddexp(
             np.log1p(-share) + distribution.tails(state, low),
@@ -96,21 +99,16 @@ def against_global(problem: Problem, draws: int, rng: np.random.Generator) -> Gl
             "test_global draws new data, which it cannot censor or truncate as yours were; "
             "compare the loo() of this model and of one with bandwidth=np.inf"
         )
-    pooled = (1.0,) * len(problem.smoothing.borrow)
-    everywhere = replace(
-        problem.smoothing, span=np.inf, neighbors=None, bandwidth=None, stretch=None, borrow=pooled
-    )
-
-    def fitted(problem: Problem) -> tuple[Floats, RowFits]:
-        problem = with_shared(problem, 2)
-        fits = fit_rows(problem, leave_out=False)
-        return log_scores(problem, fits)[0], fits
+    smoothing = problem.local[0].smoothing
+    pooled = (1.0,) * len(smoothing.borrow)
+    everywhere = Smoothing(smoothing.kernel, np.inf, scale=smoothing.scale, borrow=pooled)
 
     def gain(local: Problem) -> tuple[float, RowFits]:
-        (mine, _), (theirs, null) = fitted(local), fitted(replace(local, smoothing=everywhere))
-        both = np.isfinite(mine) & np.isfinite(theirs)
+        pair = local, local.with_term(smoothing=everywhere)
+        mine, null = (Assessment(with_shared(each, SHARED_ROUNDS)) for each in pair)
         with np.errstate(invalid="ignore"):
-            return 2 * float(((mine - theirs) * observations.relative_weight)[both].sum()), null
+            gains = mine.fitted_scores - null.fitted_scores
+        return 2 * float(gains.sum(where=np.isfinite(gains))), null.fitted
 
     statistic, null = gain(problem)
     if (null.status != OK).any():
@@ -119,14 +117,19 @@ def against_global(problem: Problem, draws: int, rng: np.random.Generator) -> Gl
         )
 
     def responses() -> Iterator[Floats]:
-        for batch in in_pieces(draws, null.status.size, LARGE_PIECE):
-            shape = len(range(draws)[batch]), null.status.size
-            state = [np.broadcast_to(row, shape) for row in (*null.eta, *observations.known)]
-            yield from distribution_of(likelihood).draw(state, rng)
+        # They are drawn in x's order, so that a seed means the same however the rows were given.
+        order = problem.geometry.order
+        state = [row[order] if row.ndim else row for row in (*null.eta, *observations.known)]
+        for batch in in_pieces(draws, order.size, LARGE_PIECE):
+            shape = len(range(draws)[batch]), order.size
+            yield from distribution_of(likelihood).draw(
+                [np.broadcast_to(s, shape) for s in state], rng
+            )
 
     reached = 1
     for y in with_progress(responses(), draws, "Testing"):
-        response = list(y.T) if y.ndim > 1 else [y]
+        response = problem.geometry.restore(np.atleast_2d(y.T))
         drawn = replace(observations, data=[*response, *observations.known])
-        reached += gain(replace(problem, observations=drawn))[0] >= statistic
+        statement = replace(problem.statement, rows=drawn)
+        reached += gain(replace(problem, statement=statement))[0] >= statistic
     return GlobalTest(statistic, reached / (draws + 1))

@@ -9,8 +9,12 @@ import numpy as np
 from locallik_pm.base.arrays import LARGE_PIECE, Floats, Ints, Mask, in_pieces
 from locallik_pm.base.matrices import matrix_power, square_root
 from locallik_pm.fitting.estimate import Estimate
-from locallik_pm.inference.covariance import Spread, spread_of
+from locallik_pm.inference.covariance import Uncertainty, uncertainty_of
 from locallik_pm.problems.problem import Problem
+
+# The share of a standard error that is each target's own noise. It gives the projections full rank.
+OWN_NOISE = 0.03
+HALVINGS = 4  # Few halvings leave a draw that was shortened well inside the valid set.
 
 
 def row_sizes(root: Floats) -> Floats:
@@ -26,19 +30,15 @@ class Gaussian:
     problem: Problem
     chosen: Ints
     centre: Floats
-    spread: Spread
+    uncertainty: Uncertainty
 
     @staticmethod
     def around(
         estimate: Estimate, chosen: Ints, method: str = "default", joint: bool = False
     ) -> "Gaussian":
         """Approximate around a fit. Only a `joint` approximation can draw."""
-        return Gaussian(
-            estimate.problem,
-            chosen,
-            estimate.theta(chosen),
-            spread_of(estimate, chosen, method, joint),
-        )
+        uncertainty = uncertainty_of(estimate, chosen, method, joint)
+        return Gaussian(estimate.problem, chosen, estimate.theta(chosen), uncertainty)
 
     def _with_shared(self, local: Floats) -> Floats:
         count, size = self.chosen.size, self.centre.shape[1]
@@ -51,28 +51,30 @@ class Gaussian:
     @cached_property
     def root(self) -> Floats:
         """A square root of each target's covariance."""
-        return square_root(self._with_shared(self.spread.covariance))
+        return square_root(self._with_shared(self.uncertainty.covariance))
 
     def take(self, targets: slice) -> "Gaussian":
         """Return the approximation at some of the targets."""
-        spread = Spread._make(array[targets] for array in self.spread)
-        return replace(self, centre=self.centre[targets], spread=spread)
+        uncertainty = Uncertainty._make(array[targets] for array in self.uncertainty)
+        return replace(self, centre=self.centre[targets], uncertainty=uncertainty)
 
     def noise(self, count: int, rng: np.random.Generator) -> Floats:
         """Draw one normal multiplier for each bucket of rows and each entry, `count` times."""
-        return rng.standard_normal((self.spread.projections.shape[2] + self.centre.shape[1], count))
+        return rng.standard_normal(
+            (self.uncertainty.projections.shape[2] + self.centre.shape[1], count)
+        )
 
     def moved_by(self, noise: Floats) -> Floats:
         """Return θ less its centre, shaped (target, entry, draw).
 
         All targets share the noise, so every draw is a smooth curve.
         """
-        local, own = self.chosen.size, self.spread.projections.shape[2] + self.chosen.size
+        local, own = self.chosen.size, self.uncertainty.projections.shape[2] + self.chosen.size
         root = self.root[:, :local, :local]
         size = row_sizes(root)
-        # The sketch gives the correlation between targets; each covariance is then made exact.
-        sketch = np.concatenate([self.spread.projections, 0.03 * root], axis=2) / size
-        loadings = root @ matrix_power(sketch @ sketch.swapaxes(1, 2), -0.5) @ sketch
+        # The projections give the correlation between targets; each covariance is then made exact.
+        moves = np.concatenate([self.uncertainty.projections, OWN_NOISE * root], axis=2) / size
+        loadings = root @ matrix_power(moves @ moves.swapaxes(1, 2), -0.5) @ moves
         moved = (loadings.reshape(-1, own) @ noise[:own]).reshape(len(root), local, -1)
         if not self.problem.shared:
             return moved
@@ -90,8 +92,7 @@ class Gaussian:
         self, count: int, rng: np.random.Generator, valid: Callable[[Floats], Mask] | None
     ) -> Floats:
         """Draw valid values of θ, shaped (target, draw, entry)."""
-        # Few halvings leave a draw that was shortened well inside the valid set.
-        return self.displaced(self.deviations(count, rng), valid, 4)
+        return self.displaced(self.deviations(count, rng), valid, HALVINGS)
 
     def displaced(
         self, deviations: Floats, valid: Callable[[Floats], Mask] | None, halvings: int
@@ -99,12 +100,8 @@ class Gaussian:
         """Add deviations, shaped (target, ..., entry), shortened where they would be invalid."""
         centre = np.expand_dims(self.centre, tuple(range(1, deviations.ndim - 1)))
         theta = centre + deviations
-        if self.problem.prior:
-            shapes = self.problem.prior.shapes
-            owners = self.problem.owners(self.chosen)
-            theta = np.clip(
-                theta, [shapes[j].lower for j in owners], [shapes[j].upper for j in owners]
-            )
+        if prior := self.problem.statement.prior:
+            theta = np.clip(theta, *prior.bounds(self.problem.owners(self.chosen)))
         if valid is None or (inside := valid(theta) | np.isnan(theta).any(axis=-1)).all():
             return theta
         good, bad = np.where(inside, 1.0, 0.0)[..., None], np.ones((*inside.shape, 1))

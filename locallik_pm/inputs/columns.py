@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from locallik_pm.base.arrays import Floats
-from locallik_pm.base.messages import common_index
+from locallik_pm.inputs.indexes import common_index
 
 DAY = pd.Timedelta(days=1)
 NUMERIC = {"floating", "integer", "mixed-integer-float", "boolean", "decimal", "empty"}

@@ -8,11 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from locallik_pm.base.arrays import Floats, Ints
+from locallik_pm.base.arrays import Floats
 from locallik_pm.base.messages import choose, refuse_rows, whole_number
 from locallik_pm.inputs.columns import Column
-from locallik_pm.smoothing import kernels
-from locallik_pm.smoothing.geometry import Geometry, Smoothing
+from locallik_pm.inputs.options import Options
+from locallik_pm.smoothing.geometry import ROUNDING, Geometry
+from locallik_pm.smoothing.weights import Weights
+
+SIZES = ("span", "neighbors", "bandwidth")
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +46,11 @@ class Covariates:
     def continuous_names(self) -> list[str]:
         """The names of the columns of z."""
         return [self.names[j] for j in self.continuous] or ["constant"]
+
+    @property
+    def categorical_names(self) -> list[str]:
+        """The names of the others."""
+        return [self.names[j] for j in self.categorical]
 
     def arrays(self, columns: Sequence[Column]) -> tuple[Floats, Floats]:
         """Return these columns' coordinates and codes. Categories alone get a coordinate of 0."""
@@ -92,26 +100,24 @@ class Covariates:
 
 
 def read_geometry(
-    covariates: Covariates, options: Mapping[str, Any], weight: Floats | None, used: Any
-) -> tuple[Geometry, Ints]:
+    covariates: Covariates, options: Options, weights: Weights, used: Any
+) -> Geometry:
     """Arrange the rows that are `used`."""
     columns, codes = covariates.arrays(covariates.columns)
     period = np.zeros(len(columns))
-    if options["period"] is not None:
+    if options.period is not None:
         if (
-            np.ndim(options["period"]) == 0
-            and not isinstance(options["period"], Mapping)
+            np.ndim(options.period) == 0
+            and not isinstance(options.period, Mapping)
             and len(columns) > 1
         ):
             raise ValueError(
                 "period must say which columns are periodic: give a dict, or a list with "
                 "None for the others"
             )
-        period = covariates.lengths(options["period"], "period", optional=True)
+        period = covariates.lengths(options.period, "period", optional=True)
         period[np.isinf(period)] = 0.0
-    sphere = (
-        choose(options["distance"], ["euclidean", "great_circle"], "distance") == "great_circle"
-    )
+    sphere = choose(options.distance, ["euclidean", "great_circle"], "distance") == "great_circle"
     if sphere:
         if (
             len(columns) != 2
@@ -124,7 +130,7 @@ def read_geometry(
             )
         check_latitude(columns[1], "x")
     ordered = np.array([covariates.columns[j].coding.ordered for j in covariates.categorical], bool)
-    return Geometry.arrange(columns[:, used], codes[:, used], period, ordered, sphere, weight)
+    return Geometry.arrange(columns[:, used], codes[:, used], period, ordered, sphere, weights)
 
 
 def check_latitude(latitude: Floats, argument: str) -> None:
@@ -134,23 +140,15 @@ def check_latitude(latitude: Floats, argument: str) -> None:
     )
 
 
-def read_smoothing(
-    covariates: Covariates, geometry: Geometry, options: Mapping[str, Any], borrow: float
-) -> Smoothing:
-    """Return the smoothing that was asked for, by default a span of 1 and this `borrow`."""
-    span, neighbors, bandwidth = (options[name] for name in ("span", "neighbors", "bandwidth"))
-    if (
-        len(
-            given := [
-                name for name in ("span", "neighbors", "bandwidth") if options[name] is not None
-            ]
-        )
-        > 1
-    ):
+def read_sizes(covariates: Covariates, geometry: Geometry, options: Options) -> tuple[Any, ...]:
+    """Return the span, the neighbours and the bandwidth, of which at most one is not None."""
+    span, neighbors, bandwidth = options.span, options.neighbors, options.bandwidth
+    given = [name for name in SIZES if getattr(options, name) is not None]
+    if len(given) > 1:
         raise ValueError(
             f"Give only one of span, neighbors and bandwidth, not {' and '.join(given)}"
         )
-    size = geometry.count
+    size = geometry.weights.count
     if span is not None:
         if (
             isinstance(span, bool)
@@ -161,7 +159,7 @@ def read_smoothing(
                 f"span must be a share of the rows, above 0 and at most 1, not {span!r}; "
                 "for a count use neighbors"
             )
-        if float(span) * size + 1e-9 < 1:
+        if float(span) * size + ROUNDING < 1:
             raise ValueError(f"span={span} of {size} rows is less than one row; raise it")
     if neighbors is not None and whole_number(neighbors, "neighbors", 1) > size:
         raise ValueError(f"neighbors is {neighbors}, but there are only {size} rows; lower it")
@@ -169,34 +167,28 @@ def read_smoothing(
         bandwidth = tuple(map(float, covariates.lengths(bandwidth, "bandwidth")))
         if geometry.sphere and bandwidth[0] != bandwidth[1]:
             raise ValueError('With distance="great_circle", bandwidth must be one distance in km')
-    kernel = options["kernel"]
-    return Smoothing(
-        kernel if callable(kernel) else choose(kernel, kernels.NAMES, "kernel"),
-        span=float(span or 1.0) if neighbors is None and bandwidth is None else None,
-        neighbors=None if neighbors is None else int(neighbors),
-        bandwidth=bandwidth,
-        scale=_read_scale(covariates, geometry, options),
-        borrow=_read_borrow(covariates, options["borrow"], borrow),
-    )
+    if not (given or covariates.continuous):  # Categories alone leave no span to choose.
+        span = 1.0
+    return span and float(span), neighbors and int(neighbors), bandwidth
 
 
-def _read_scale(
-    covariates: Covariates, geometry: Geometry, options: Mapping[str, Any]
-) -> tuple[float, ...]:
-    scale, count = options["scale"], len(geometry.columns)
+def read_scale(covariates: Covariates, geometry: Geometry, options: Options) -> tuple[float, ...]:
+    """Return what each continuous column is divided by."""
+    scale, count = options.scale, len(geometry.columns)
     if isinstance(scale, bool | np.bool_):
-        wanted = scale and count > 1 and not geometry.sphere and options["bandwidth"] is None
+        wanted = scale and count > 1 and not geometry.sphere and options.bandwidth is None
         return tuple(map(float, geometry.spread if wanted else np.ones(count)))
-    if geometry.sphere or options["bandwidth"] is not None:
+    if geometry.sphere or options.bandwidth is not None:
         raise ValueError(
             "scale can hold numbers only with span or neighbors, and Euclidean distance"
         )
     return tuple(map(float, covariates.lengths(scale, "scale")))
 
 
-def _read_borrow(covariates: Covariates, given: Any, default: float) -> tuple[float, ...]:
+def read_borrow(covariates: Covariates, given: Any) -> tuple[float | None, ...]:
+    """Return the weight of another level for each categorical column; None to choose it."""
     if given is None:
-        return (default,) * len(covariates.categorical)
+        return (None,) * len(covariates.categorical)
     if not covariates.categorical:
         raise ValueError(
             "borrow applies to categorical columns, and x has none; declare one with "

@@ -92,8 +92,8 @@ def read_likelihood(
 
 def read_degrees(
     likelihood: Likelihood, degree: Any, shared: Any, constant: bool
-) -> tuple[int, ...]:
-    """Return each predictor's degree, -1 where it is shared. With `constant`, x has no numbers."""
+) -> dict[int, int]:
+    """Return the degree of each predictor that is not shared. With `constant`, x has no numbers."""
     family, names = likelihood.family, [block.name for block in likelihood.blocks]
     listed = [shared] if isinstance(shared, str) else shared or ()
     common = _by_parameter(dict.fromkeys(listed), "shared", family, names)
@@ -110,13 +110,14 @@ def read_degrees(
         given = _by_parameter(degree, "degree", family, local)
     else:
         given = {} if degree is None else dict.fromkeys(local, degree)
-    degrees = []
+    degrees: dict[int, int] = {}
     for block in likelihood.blocks:
         value = whole_number(given.get(block.name, 0 if constant else block.degree), "degree", 0)
         if constant and value:
             raise ValueError("degree must be 0 when x holds only categories")
-        degrees += [-1 if block.name in common else value] * len(block.predictors)
-    return tuple(degrees)
+        if block.name in local:
+            degrees |= dict.fromkeys(block.predictors, value)
+    return degrees
 
 
 def read_prior(likelihood: Likelihood, prior: Any) -> Prior | None:
@@ -140,10 +141,10 @@ def read_prior(likelihood: Likelihood, prior: Any) -> Prior | None:
     )
 
 
-def read_penalty(family: Family, penalty: Any, default: float) -> float:
-    """Return the strength of the family's ridge penalty."""
+def read_penalty(family: Family, penalty: Any) -> float | None:
+    """Return the strength of the family's ridge penalty; None to choose it."""
     if penalty is None:
-        return default if family.penalty else 0.0
+        return None if family.penalty else 0.0
     if not family.penalty:
         raise ValueError(
             f"penalty applies to the log_spline family, not to {family.name}; see prior"

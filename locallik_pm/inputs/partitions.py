@@ -11,7 +11,7 @@ from locallik_pm.base.arrays import in_pieces
 from locallik_pm.base.settings import settings
 from locallik_pm.inputs.columns import Column
 from locallik_pm.inputs.table import NoRowsError, Table, read_table
-from locallik_pm.problems.problem import Observations
+from locallik_pm.problems.observations import Observations
 
 MERGED_AT_ONCE = 4
 
@@ -90,13 +90,14 @@ def computed(*collections: Any) -> tuple[Any, ...]:
 
 @dataclass(frozen=True, eq=False)
 class Partitions:
-    """The `locallik_pm.problems.problem.Stream` of some collections, read as their sample was."""
+    """The `Rows` of some collections, each partition read as the sample in memory was."""
 
     collections: Collections
     size: int
-    read: Callable[[Collections], Observations]
+    held: Observations
+    read: Callable[[Collections], Any]
 
-    def summarise[T](self, work: Callable[[Observations], T], merge: Callable[[list[T]], T]) -> T:
+    def summarise[R, T](self, held: R, work: Callable[[R], T], merge: Callable[[list[T]], T]) -> T:
         """Apply `work` to each partition's rows, and merge the results in a tree."""
         import dask
 

@@ -9,16 +9,27 @@ import numpy as np
 from locallik_pm.base.arrays import MAX_COEFFICIENTS, Floats, Ints
 from locallik_pm.base.messages import choose, refuse_rows
 from locallik_pm.families.family import Family
+from locallik_pm.families.likelihood import Likelihood
 from locallik_pm.inputs import parameters
-from locallik_pm.inputs.covariates import Covariates, read_geometry, read_smoothing
+from locallik_pm.inputs.covariates import (
+    Covariates,
+    read_borrow,
+    read_geometry,
+    read_scale,
+    read_sizes,
+)
+from locallik_pm.inputs.options import Options
 from locallik_pm.inputs.response import read_known, read_response
 from locallik_pm.inputs.table import NoRowsError, Table, name_arguments, read_table
-from locallik_pm.problems.problem import Observations, Problem
-from locallik_pm.smoothing.basis import count_coefficients
-from locallik_pm.smoothing.geometry import Geometry, Smoothing
-from locallik_pm.tuning.search import FIRST_BORROW, FIRST_PENALTY, Open
+from locallik_pm.problems.local import shape_of
+from locallik_pm.problems.observations import Observations
+from locallik_pm.problems.problem import Statement
+from locallik_pm.problems.terms import Constant, Given
+from locallik_pm.smoothing import kernels
+from locallik_pm.smoothing.weights import Weights
+from locallik_pm.tuning.plan import Plan
 
-NARROWEST_POOLED = 1e-3  # The least span that a stream's census has segments enough to judge.
+NARROWEST_POOLED = 1e-3  # The least span that a stream's histogram has segments enough to judge.
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,21 +39,19 @@ class Specification:
     Attributes
     ----------
     table : Table
-    options : mapping
-        The arguments that have no rows.
+    options : Options
     covariates : Covariates
-    problem : Problem
-        With placeholders for the choices that are still `open`.
-    open : Open
+    statement : Statement
+    plan : Plan
     used : ndarray or slice
-        The table's rows of positive weight, which are the problem's rows.
+        The table's rows of positive weight, which are the statement's rows.
     """
 
     table: Table
-    options: Mapping[str, Any]
+    options: Options
     covariates: Covariates
-    problem: Problem
-    open: Open
+    statement: Statement
+    plan: Plan
     used: Any
 
     @property
@@ -52,13 +61,13 @@ class Specification:
 
     @property
     def rows(self) -> Ints:
-        """Where the problem's rows stand in the user's data."""
+        """Where the statement's rows stand in the user's data."""
         return (np.arange(self.size) if self.table.rows is None else self.table.rows)[self.used]
 
     @property
-    def stream(self) -> Any:
-        """The Dask partitions, if the table is only a sample of them."""
-        return self.problem.observations.stream
+    def likelihood(self) -> Likelihood:
+        """The family and its links."""
+        return self.statement.likelihood
 
     @property
     def regressors(self) -> list[str]:
@@ -67,143 +76,122 @@ class Specification:
         return [column.name or f"regressor{j}" for j, column in enumerate(columns)]
 
 
-def specify(table: Table, options: Mapping[str, Any], among: int = 0) -> Specification:
-    """Check the arguments against each other, and arrange the rows.
-
-    If the rows are a sample, `among` is how many they stand for.
-    """
+def specify(table: Table, options: Options, weights: Weights | None = None) -> Specification:
+    """Check the arguments against each other. A part of a stream brings `weights` on its scale."""
     covariates, size = Covariates(table.columns["x"]), table.columns["x"][0].values.size
-    weight, used = read_weights(table)
-    family = parameters.read_family(options["family"], table.columns["y"])
+    own_weights, used = read_weights(table)
+    weights = weights or own_weights
+    family = parameters.read_family(options.family, table.columns["y"])
     known = all_known(table, family, used)
     ys, bounds = read_response(table, family, known)
-    likelihood = parameters.read_likelihood(family, options["link"], known, bounds)
-    degrees = parameters.read_degrees(
-        likelihood, options["degree"], options["shared"], not covariates.continuous
-    )
-    regressors, offset, first = (
-        table.matrix("regressors", size),
-        table.values("offset"),
-        likelihood.blocks[0],
-    )
-    if (len(regressors) or offset is not None) and degrees[0] < 0:
+    likelihood = parameters.read_likelihood(family, options.link, known, bounds)
+    constant = not covariates.continuous
+    degrees = parameters.read_degrees(likelihood, options.degree, options.shared, constant)
+    _check_predictors(table, likelihood, degrees, len(covariates.continuous_names))
+
+    data = [*ys, *(known[name] for name in likelihood.known), *bounds.values()]
+    data = [column[used] if column.ndim else column for column in data]
+    rows = Observations(likelihood, data, table.matrix("regressors", size)[:, used], weights)
+    terms: list[Any] = [Constant(j) for j in range(len(likelihood.eta)) if j not in degrees]
+    if (offset := table.values("offset")) is not None:
+        terms.append(Given(0, offset[used]))
+    geometry = read_geometry(covariates, options, weights, used)
+    prior = parameters.read_prior(likelihood, options.prior)
+    statement = Statement(rows, geometry, tuple(terms), prior, bool(options.exact))
+    plan = _read_plan(covariates, statement, degrees, options)
+    return Specification(table, options, covariates, statement, plan, used)
+
+
+def _check_predictors(table: Table, likelihood: Likelihood, degrees: Any, columns: int) -> None:
+    first, regressors = likelihood.blocks[0], table.columns.get("regressors", [])
+    if (regressors or "offset" in table.columns) and 0 not in degrees:
         raise ValueError(f"offset and regressors act on {first.name}, so it cannot be shared")
-    if offset is not None and first.vector:
+    if "offset" in table.columns and first.vector:
         raise ValueError(f"offset cannot be added to {first.name}, a vector; use regressors")
-    if "Intercept" in [column.name for column in table.columns.get("regressors", [])]:
+    if "Intercept" in [column.name for column in regressors]:
         raise ValueError(
             "regressors has a column named Intercept, but one is always added; drop it"
         )
-    count = count_coefficients(
-        max(len(covariates.continuous), 1), degrees, len(regressors), len(first.predictors)
-    )
-    if count > MAX_COEFFICIENTS:
+    if (count := shape_of(likelihood, columns, len(regressors), degrees).size) > MAX_COEFFICIENTS:
         raise ValueError(
             f"Each target would have {count:,} coefficients, over the limit of {MAX_COEFFICIENTS}; "
             "lower the degree, or use fewer columns of x or regressors"
         )
 
-    geometry, order = read_geometry(covariates, options, weight, used)
-    geometry = replace(geometry, among=among) if among else geometry
-    arranged = order if isinstance(used, slice) else used[order]
-    data = [*ys, *(known[name] for name in likelihood.known), *bounds.values()]
-    observations = Observations(
-        likelihood,
-        geometry,
-        [column.take(arranged) if column.ndim else column for column in data],
-        {} if offset is None else {0: offset[arranged]},
-        regressors.take(arranged, axis=1),
-        order,
-    )
-    smoothing, unknown = _smoothing(covariates, geometry, family, options)
-    problem = Problem(
-        observations,
-        smoothing,
+
+def _read_plan(
+    covariates: Covariates, statement: Statement, degrees: Any, options: Options
+) -> Plan:
+    geometry, kernel = statement.geometry, options.kernel
+    span, neighbors, bandwidth = read_sizes(covariates, geometry, options)
+    flat_columns = len(geometry.columns) > 1 and not geometry.sphere
+    return Plan(
         degrees,
-        prior=parameters.read_prior(likelihood, options["prior"]),
-        penalty=parameters.read_penalty(family, options["penalty"], FIRST_PENALTY),
-        exact=bool(options["exact"]),
-    )
-    return Specification(table, options, covariates, problem, unknown, used)
-
-
-def _smoothing(
-    covariates: Covariates, geometry: Geometry, family: Family, options: Mapping[str, Any]
-) -> tuple[Smoothing, Open]:
-    automatic = all(options[name] is None for name in ("span", "neighbors", "bandwidth"))
-    return read_smoothing(covariates, geometry, options, FIRST_BORROW), Open(
-        span=automatic and bool(covariates.continuous),
-        scale=automatic
-        and options["scale"] is True
-        and len(geometry.columns) > 1
-        and not geometry.sphere,
-        borrow=options["borrow"] is None and bool(covariates.categorical),
-        penalty=options["penalty"] is None and family.penalty is not None,
-        narrowest=NARROWEST_POOLED if geometry.among else 0.0,
+        kernel if callable(kernel) else choose(kernel, kernels.NAMES, "kernel"),
+        span,
+        neighbors,
+        bandwidth,
+        scale=read_scale(covariates, geometry, options),
+        learn_scale=options.scale is True and flat_columns and not (span or neighbors or bandwidth),
+        borrow=read_borrow(covariates, options.borrow),
+        penalty=parameters.read_penalty(statement.likelihood.family, options.penalty),
+        adaptive=bool(options.adaptive),
+        narrowest=0.0 if geometry.weights.mass is None else NARROWEST_POOLED,
     )
 
 
 def with_smoothing(specification: Specification, changes: Mapping[str, Any]) -> Specification:
-    """Return the specification with another kernel or window size, on the same arranged rows."""
-    options, problem = {**specification.options, **changes}, specification.problem
-    smoothing, unknown = _smoothing(
-        specification.covariates, problem.geometry, problem.likelihood.family, options
-    )
-    return replace(
-        specification, options=options, problem=replace(problem, smoothing=smoothing), open=unknown
-    )
+    """Return the specification with another kernel or window size, and the same statement."""
+    options, degrees = replace(specification.options, **changes), specification.plan.degrees
+    plan = _read_plan(specification.covariates, specification.statement, degrees, options)
+    return replace(specification, options=options, plan=plan)
 
 
 def with_known(
     specification: Specification, values: Mapping[str, Any], common: Sequence[str]
 ) -> Specification:
     """Return the specification with more parameters known, and those in `common` not local."""
-    table, options, problem = (
+    table, options, likelihood = (
         specification.table,
-        dict(specification.options),
-        specification.problem,
+        specification.options,
+        specification.likelihood,
     )
-    names = problem.likelihood.family.by_name
 
     def kept(name: str, dropped: Collection[str]) -> bool:
-        return choose(name, names, "parameter") not in dropped
+        return choose(name, likelihood.family.by_name, "parameter") not in dropped
 
-    added = read_table(
-        name_arguments(known=values), {}, size=specification.size, paired={"x": table.index}
-    ).columns
-    columns = {
-        k: c
-        for k, c in table.columns.items()
-        if not k.startswith("known[") or kept(k[6:-1], values)
-    }
-    shared = [
-        b.name
-        for b in problem.likelihood.blocks
-        if b.name in common or problem.degrees[b.predictors[0]] < 0
-    ]
-    options["shared"] = [name for name in shared if name not in values]
-    for argument, dropped in (
-        ("degree", [*values, *common]),
-        ("link", values),
-        ("prior", [*values, *common]),
-    ):
-        if isinstance(options[argument], Mapping):
-            options[argument] = {k: v for k, v in options[argument].items() if kept(k, dropped)}
+    def without(option: Any, *dropped: str) -> Any:
+        named = isinstance(option, Mapping)
+        return {k: v for k, v in option.items() if kept(k, dropped)} if named else option
+
+    arguments = name_arguments(known=values)
+    added = read_table(arguments, {}, size=specification.size, paired={"x": table.index}).columns
+    replaced = {f"known[{name}]" for name in table.known if not kept(name, values)}
+    columns = {key: group for key, group in table.columns.items() if key not in replaced}
+    local = {b.name for b in likelihood.blocks if b.predictors[0] in specification.plan.degrees}
+    options = replace(
+        options,
+        shared=[b.name for b in likelihood.blocks if b.name not in {*local - {*common}, *values}],
+        degree=without(options.degree, *values, *common),
+        link=without(options.link, *values),
+        prior=without(options.prior, *values, *common),
+    )
     return specify(replace(table, columns={**columns, **added}), options)
 
 
-def read_weights(table: Table) -> tuple[Floats | None, Any]:
-    """Return the positive weights, unless they are all equal, and the rows that have them."""
+def read_weights(table: Table) -> tuple[Weights, Any]:
+    """Return the positive weights, of which the greatest is 1, and the rows that have them."""
     weight = table.values("weights")
     if weight is None:
-        return None, slice(None)
+        return Weights(table.columns["x"][0].values.size), slice(None)
     refuse_rows(
         weight < 0, "weights", "negative value{s}", ", but they must be at least 0", table.rows
     )
-    used = np.flatnonzero(weight / max(weight.max(), 1e-300) > 0)
-    if not used.size:
+    if not weight.any():
         raise NoRowsError("weights are all zero; give at least one row a positive weight")
-    return (weight[used] if np.ptp(weight[used]) else None), used
+    weight = weight / weight.max()
+    used = np.flatnonzero(weight)
+    return Weights(used.size, weight[used] if np.ptp(weight[used]) else None), used
 
 
 def all_known(table: Table, family: Family, used: Any) -> dict[str, Floats]:

@@ -11,22 +11,42 @@ import pandas as pd
 from locallik_pm.base.arrays import MAX_RESULT_SIZE, Ints
 from locallik_pm.fitting.streaming.histogram import mixtures_of
 from locallik_pm.inputs.columns import Column
+from locallik_pm.inputs.options import Options
 from locallik_pm.inputs.parameters import family_name, read_family
 from locallik_pm.inputs.partitions import Collections, Partitions, computed, is_collection
 from locallik_pm.inputs.response import read_response
 from locallik_pm.inputs.specification import Specification, all_known, read_weights, specify
-from locallik_pm.inputs.table import BOUNDS, UPPER_Y, NoRowsError, Table
-from locallik_pm.problems.problem import Observations
+from locallik_pm.inputs.table import NoRowsError, Table, name_arguments
+from locallik_pm.problems.local import Arranged
+from locallik_pm.problems.problem import Problem
+from locallik_pm.smoothing.weights import Weights
 
-MOST_COMPUTED, SAMPLE = 1_000_000, 65_536
+MOST_COMPUTED = 1_000_000  # So many rows are quicker to fit in memory.
+SAMPLE, LEAST_SAMPLED = 65_536, 16  # Rows, in all and from each partition.
+# What a stream can have. Any other argument or option brings the rows into memory.
+STREAMED = {
+    *("x", "y", "weights", "offset", "known", "family", "link", "degree", "prior", "exact"),
+    *("span", "neighbors", "bandwidth", "kernel", "scale", "distance"),
+}
+ROW_ARGUMENTS = ("weights", "offset", "regressors", "known", "censored", "truncated")
 
 
-def read_specification(collections: Collections, options: Mapping[str, Any]) -> Specification:
-    """Check the arguments. If they stay on the workers, the result holds a sample of their rows."""
+def read_model(x: Any, y: Any, dropna: bool = False, **keywords: Any) -> Specification:
+    """Read the arguments of `LocalLikelihood`."""
+    if x is None or y is None:
+        raise ValueError("x and y are both needed, and neither may be None")
+    arguments = name_arguments(y, x=x, **{key: keywords.pop(key, None) for key in ROW_ARGUMENTS})
+    options = Options(**keywords)
+    kinds = {"x": None, "y": "label" if family_name(options.family) == "categorical" else "number"}
+    return _read_collections(Collections(arguments, kinds, bool(dropna)), options)
+
+
+def _read_collections(collections: Collections, options: Options) -> Specification:
+    """Check the arguments. If they stay on the workers, the table is a sample of their rows."""
     x, count = collections.arguments["x"], collections.count
     if not count or (hasattr(x, "chunks") and x.shape[0] <= MOST_COMPUTED):
         return specify(collections.table(), options)
-    look = partial(_survey, options["family"], max(SAMPLE // count, 16))
+    look = partial(_survey, options.family, max(SAMPLE // count, LEAST_SAMPLED))
     surveys = computed(*collections.tasks(look))
     rows = sum(survey.rows for survey in surveys)
     if rows <= MOST_COMPUTED or any(survey.rows < 0 for survey in surveys):
@@ -48,23 +68,26 @@ def read_specification(collections: Collections, options: Mapping[str, Any]) -> 
     return specification
 
 
-def streamed(
-    sample: Table, options: Mapping[str, Any], collections: Collections, size: int
-) -> Specification:
+def streamed(sample: Table, options: Options, collections: Collections, size: int) -> Specification:
     """Return the specification of `size` rows on the workers, given a sample of them."""
-    specification = specify(sample, options, size)
-    problem, weights = specification.problem, sample.values("weights")
-    heaviest = weights.max() if weights is not None and problem.geometry.weight.size else None
+    own, weights = read_weights(sample)[0], sample.values("weights")
+    # The sample has the heaviest row, and stands for all the rows when neighbours are counted.
+    heaviest = None if weights is None or own.case is None else weights.max()
+    specification = specify(sample, options, replace(own, mass=np.full(own.size, size / own.size)))
     like = {name: [replace(c, values=c.values[:0]) for c in sample.columns[name]] for name in "xy"}
-    plain = {**options, "span": 1.0, "neighbors": None, "bandwidth": None, "prior": None}
-    stream = Partitions(collections, size, partial(_observations, plain, like, heaviest))
-    problem = replace(problem, observations=replace(problem.observations, stream=stream))
-    return replace(specification, problem=problem)
+    plain = Options(options.family, link=options.link, degree=options.degree)
+    statement = specification.statement
+    rows = Partitions(
+        collections, size, statement.rows.held, partial(_arranged, plain, like, heaviest)
+    )
+    return replace(specification, statement=replace(statement, rows=rows))
 
 
 def in_memory(specification: Specification, reason: str) -> Specification:
-    """Return the specification with all its rows computed, if they are within the limit."""
-    stream, columns = specification.stream, specification.table.columns
+    """Return the specification with all its rows in memory, if they are within the limit."""
+    stream, columns = specification.statement.stream, specification.table.columns
+    if not stream:
+        return specification
     width = sum(column.values.ndim for group in columns.values() for column in group)
     if stream.size * width > MAX_RESULT_SIZE:
         raise ValueError(
@@ -79,25 +102,18 @@ def in_memory(specification: Specification, reason: str) -> Specification:
 
 def _obstacle(specification: Specification) -> str | None:
     """Return what keeps the rows from being pooled, if anything."""
-    problem, options, given = (
-        specification.problem,
-        specification.options,
-        specification.table.columns,
-    )
-    covariates, family = specification.covariates, problem.likelihood.family
-    obstacles = {
-        "An x of several columns, or of labels,": len(covariates.columns) > 1
-        or covariates.categorical,
-        "Censoring or truncation": not given.keys().isdisjoint([*BOUNDS, UPPER_Y]),
-        "regressors=": "regressors" in given,
-        "period=": problem.geometry.period.any(),
-        "shared=": problem.shared_predictors,
-        "adaptive=": options["adaptive"],
-        "A callable kernel": callable(options["kernel"]),
-    }
-    if reason := next((name for name, present in obstacles.items() if present), None):
-        return reason
-    if family.from_data or not mixtures_of(problem):
+    covariates, statement = specification.covariates, specification.statement
+    options, family = vars(specification.options), statement.likelihood.family
+    given = [name.partition("[")[0] for name in specification.table.columns]
+    given += [name for name, value in options.items() if value is not None and value is not False]
+    if unlisted := [name for name in given if name not in STREAMED]:
+        return f"{unlisted[0]}="
+    if len(covariates.columns) > 1 or covariates.categorical:
+        return "An x of several columns, or of labels,"
+    if callable(specification.plan.kernel):
+        return "A callable kernel"
+    first = Problem(statement, (specification.plan.first_candidate(),))
+    if family.from_data or not mixtures_of(first.main):
         return f"A {family.name} likelihood that is not linear in statistics of the rows"
     return None
 
@@ -149,21 +165,19 @@ def _concatenated(parts: list[Any]) -> Any:
     return pd.concat(parts, ignore_index=True)
 
 
-def _observations(
-    options: Mapping[str, Any],
+def _arranged(
+    options: Options,
     like: Mapping[str, Sequence[Column]],
     heaviest: float | None,
     part: Collections,
-) -> Observations:
+) -> Arranged:
     """Read a partition with the sample's origin of dates, codes of labels and unit of weight."""
     table, [label, *_] = part.table({"x": like["x"]}), like["y"]
     if label.coding.kind == "label":
-        [own] = table.columns["y"]
-        codes = label.coding.encode(list(own.coding.levels), "y")[own.values.astype(int)]
+        [y] = table.columns["y"]
+        codes = label.coding.encode(list(y.coding.levels), "y")[y.values.astype(int)]
         table = replace(table, columns={**table.columns, "y": [replace(label, values=codes)]})
-    specification = specify(table, options)
-    observations, weights = specification.problem.observations, table.values("weights")
-    if heaviest is None or weights is None:
-        return observations
-    weight = weights[specification.used][observations.order] / heaviest
-    return replace(observations, geometry=replace(observations.geometry, weight=weight))
+    (own, used), weights = read_weights(table), table.values("weights")
+    if heaviest is not None and weights is not None:
+        own = Weights(own.size, weights[used] / heaviest)
+    return specify(table, options, own).statement.arranged

@@ -1,14 +1,15 @@
 """All the arguments that have a value for each row, aligned and complete."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from locallik_pm.base.arrays import Floats, Ints
-from locallik_pm.base.messages import common_index, refuse_rows
+from locallik_pm.base.messages import refuse_rows
 from locallik_pm.inputs.columns import Column, describe, read_columns, read_like
+from locallik_pm.inputs.indexes import common_index
 
 BOUNDS = ("censored[0]", "censored[1]", "truncated[0]", "truncated[1]")
 UPPER_Y = "y.high"
@@ -41,13 +42,13 @@ class Table:
     columns : mapping
     rows : ndarray, optional
         Each row's position in the user's data, if any were dropped.
-    index : pandas.Index, optional
-        That of the arguments, for later ones to be checked against. It is not saved.
+    index : pandas.Index or Digest, optional
+        That of the arguments, for later ones to be checked against.
     """
 
     columns: Mapping[str, Sequence[Column]]
     rows: Ints | None = None
-    index: Any = field(default=None, repr=False)
+    index: Any = None
 
     def values(self, argument: str) -> Floats | None:
         """Return the values of an argument of one column, if it was given."""

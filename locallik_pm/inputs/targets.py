@@ -14,12 +14,12 @@ from locallik_pm.inputs.response import read_known
 from locallik_pm.inputs.specification import Specification
 from locallik_pm.inputs.table import name_arguments, read_table
 
-GRID = 200
+GRID = 200  # Enough for a smooth plot.
 
 
 def read_targets(specification: Specification, at: Any) -> tuple[Sequence[Column], Any]:
     """Return the targets as columns like those of x, and their pandas index if they have one."""
-    covariates, geometry = specification.covariates, specification.problem.geometry
+    covariates, geometry = specification.covariates, specification.statement.geometry
     if at is None:
         if len(covariates.columns) > 1 or covariates.categorical:
             return covariates.columns, specification.table.index
@@ -70,7 +70,7 @@ def read_conditions(
     arguments = name_arguments(regressors=regressors, offset=offset, known=known)
     if not arguments:
         return before
-    columns, likelihood = specification.table.columns, specification.problem.likelihood
+    columns, likelihood = specification.table.columns, specification.likelihood
     if regressors is not None and "regressors" not in columns:
         raise ValueError(
             "regressors were given, but the model has none; pass them to LocalLikelihood too"

@@ -1,1 +1,1 @@
-"""Matplotlib figures, drawn through the public interface."""
+"""Matplotlib figures."""

@@ -17,15 +17,18 @@ from locallik_pm.plots.common import (
     scatter,
     shown,
 )
+from locallik_pm.results.rows import diagnose
+from locallik_pm.results.state import State
 
 MOST_CANDIDATES = 30
 
 
-def plot_diagnostics(model: Any, ax: Any) -> Any:
+def plot_diagnostics(state: State, ax: Any) -> Any:
     """Do the work of `Fit.plot_diagnostics`."""
     if ax is not None and np.size(ax) != 3:
         raise ValueError("ax must be three axes, as from plt.subplots(1, 3)")
-    checks, specification = model.diagnostics(), model._specification
+    specification = state.specification
+    checks = diagnose(specification, state.assessment, random_seed=0)
     against_x, against_normal, leverage = axes = np.ravel(axes_for(ax, 3))
     rows = sample_of(checks.sizes["row"])
     column, name = specification.covariates.columns[0], specification.covariates.names[0]

@@ -1,13 +1,13 @@
 """What the figures share: axes, names, colours, and drawing many rows quickly."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 
 from locallik_pm.base.messages import require
-from locallik_pm.base.status import FitWarning
 from locallik_pm.inputs.columns import Column
+from locallik_pm.results.bands import band
+from locallik_pm.results.view import View
 
 BLUE, ORANGE, RED, GREY = "#1f5fa8", "#d9730d", "#c0392b", "#4d4d4d"
 MOST_POINTS = 20_000
@@ -63,10 +63,9 @@ def finish(ax: Any, x: Column | None, xlabel: str, ylabel: str, legend: bool = T
     return ax
 
 
-def quiet_band(fit: Any, *arguments: Any, **options: Any) -> Any:
+def quiet_band(view: View, what: str, prob: float, **options: Any) -> Any:
     """Return a band with no warning of failed targets: the figure marks them."""
-    with warnings.catch_warnings(action="ignore", category=FitWarning):
-        return fit.band(*arguments, **options)
+    return band(view, lambda part: part.quantity(what, **options), prob)[0]
 
 
 def sample_of(size: int) -> Any:

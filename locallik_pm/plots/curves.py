@@ -17,11 +17,12 @@ from locallik_pm.plots.common import (
     scatter,
     shown,
 )
+from locallik_pm.results.view import View
 
 
-def plot_fit(fit: Any, what: str | None, prob: float, quantiles: Any, ax: Any) -> Any:
+def plot_fit(view: View, what: str | None, prob: float, quantiles: Any, ax: Any) -> Any:
     """Do the work of `Fit.plot`."""
-    covariates = fit._labels.specification.covariates
+    covariates = view.specification.covariates
     if len(covariates.continuous) not in (1, 2) or (
         len(covariates.continuous) == 2 and covariates.categorical
     ):
@@ -29,15 +30,15 @@ def plot_fit(fit: Any, what: str | None, prob: float, quantiles: Any, ax: Any) -
             "plot needs x to be one column, with or without categories, or two columns; "
             "use to_dataframe"
         )
-    quantity, options, name, on_y = _subject(fit, what)
+    quantity, options, name, on_y = _subject(view, what)
     if len(covariates.continuous) == 2:
-        return _surface(fit, quantity, options, name, axes_for(ax))
+        return _surface(view, quantity, options, name, axes_for(ax))
     ax, [axis] = axes_for(ax), covariates.continuous
-    x, band = fit._labels.columns[axis], quiet_band(fit, quantity, prob, **options)
-    curves = _curves(fit, band.estimate)
+    x, band = view.labels.columns[axis], quiet_band(view, quantity, prob, **options)
+    curves = _curves(view, band.estimate)
     if on_y and len(curves) == 1:
-        _data(fit, axis, ax)
-    beyond, failed = fit.extrapolated.values, fit.status.values != "ok"
+        _data(view, axis, ax)
+    beyond, failed = view.extrapolated, view.failed
     for position, (label, rows, entry) in enumerate(curves):
         colour = BLUE if len(curves) == 1 else f"C{position}"
         lower, centre, upper = (
@@ -67,7 +68,11 @@ def plot_fit(fit: Any, what: str | None, prob: float, quantiles: Any, ax: Any) -
     if on_y and len(curves) == 1 and quantity != "p" and len(levels := np.atleast_1d(quantiles)):
         rows = curves[0][1]
         lines = ax.plot(
-            shown(x, rows), fit.ppf(levels).values[rows], "--", color=ORANGE, linewidth=1.1
+            shown(x, rows),
+            view.at_estimate(view.quantiles(levels))[rows],
+            "--",
+            color=ORANGE,
+            linewidth=1.1,
         )
         lines[0].set_label(f"{', '.join(f'{100 * q:g}%' for q in levels)} quantiles of y")
     if failed.any():
@@ -83,33 +88,37 @@ def plot_fit(fit: Any, what: str | None, prob: float, quantiles: Any, ax: Any) -
     return finish(ax, x, covariates.names[axis], name)
 
 
-def _subject(fit: Any, what: str | None) -> tuple[str, dict[str, Any], str, bool]:
+def _subject(view: View, what: str | None) -> tuple[str, dict[str, Any], str, bool]:
     """Return the quantity to draw, its options, its axis label, and whether y is on that axis."""
-    specification, family = fit._labels.specification, fit.model.family
+    specification, family = view.specification, view.distribution.family
     if what is not None:
         return what, {}, f"effect of {what}" if what in specification.regressors else what, False
     y_name = specification.table.columns["y"][0].name or "y"
     if family.name in ("bernoulli", "binomial") and not specification.regressors:
         return "p", {}, f"{y_name} (proportion)", "offset" not in specification.table.columns
-    if fit._view.missing() or not family.ordered:
-        first = next(iter(fit.model.degree))
+    if view.missing() or not family.ordered:
+        first = next(
+            b.name
+            for b in view.specification.likelihood.blocks
+            if b.predictors[0] in view.estimate.problem.degrees
+        )
         return (
             first,
             {},
-            first + " at regressors of 0" * (fit._view.missing() == "regressors=..."),
+            first + " at regressors of 0" * (view.missing() == "regressors=..."),
             False,
         )
     comparable = not {"offset", "regressors"} & set(specification.table.columns)
     if family.name == "quantile":
         return "mu", {}, y_name, comparable
-    if family.moments is None or np.isnan(fit.mean().values[fit.status.values == "ok"]).any():
+    if family.moments is None or np.isnan(view.at_estimate(view.moment(0))[~view.failed]).any():
         return "ppf", {"q": 0.5}, y_name, comparable
     return "mean", {}, y_name if comparable else f"mean of {y_name}", comparable
 
 
-def _curves(fit: Any, estimate: Any) -> list[tuple[str, Any, int]]:
+def _curves(view: View, estimate: Any) -> list[tuple[str, Any, int]]:
     """Return a label, the targets in x's order, and the entry, for each level and each entry."""
-    covariates, columns = fit._labels.specification.covariates, fit._labels.columns
+    covariates, columns = view.specification.covariates, view.labels.columns
     names = np.full(estimate.shape[0], "", object)
     for j in covariates.categorical:
         names = names + " " + shown(columns[j]).astype(object)
@@ -130,11 +139,11 @@ def _curves(fit: Any, estimate: Any) -> list[tuple[str, Any, int]]:
     return curves
 
 
-def _data(fit: Any, axis: int, ax: Any) -> None:
-    specification = fit._labels.specification
+def _data(view: View, axis: int, ax: Any) -> None:
+    specification = view.specification
     table, rows = specification.table, sample_of(specification.size)
-    x, y = shown(specification.covariates.columns[axis], rows), table.values("y")
-    if fit.model.family.name == "binomial":
+    x, y = shown(specification.covariates.columns[axis], rows), table.columns["y"][0].values
+    if view.distribution.family.name == "binomial":
         y = y / np.maximum(next(iter(table.known.values())), 1)
     limits = [table.values(f"censored[{side}]") for side in (0, 1)]
     censored = np.any(
@@ -158,14 +167,14 @@ def _data(fit: Any, axis: int, ax: Any) -> None:
         )
 
 
-def _surface(fit: Any, quantity: str, options: dict[str, Any], name: str, ax: Any) -> Any:
-    specification, columns, view = fit._labels.specification, fit._labels.columns, fit._view
-    found = view.values(view.quantity(quantity, None, options.get("q"), 0, None), quantity).values
+def _surface(view: View, quantity: str, options: dict[str, Any], name: str, ax: Any) -> Any:
+    specification, columns = view.specification, view.labels.columns
+    found = view.at_estimate(view.quantity(quantity, **options))
     if found[0].size > 1:
         raise ValueError(
             f"{quantity} has several entries, and a surface shows one; use to_dataframe"
         )
-    values, beyond, failed = found.ravel(), fit.extrapolated.values, fit.status.values != "ok"
+    values, beyond, failed = found.ravel(), view.extrapolated, view.failed
     trusted = values[~beyond & ~failed] if (~beyond & ~failed).any() else np.nan_to_num(values)
     style: dict[str, Any] = {"cmap": "viridis", "vmin": trusted.min(), "vmax": trusted.max()}
     if quantity in specification.regressors and trusted.min() < 0 < trusted.max():
@@ -199,7 +208,8 @@ def _surface(fit: Any, quantity: str, options: dict[str, Any], name: str, ax: An
             ax.plot([], [], "o", color=ORANGE, fillstyle="none", label="extrapolated")
     if failed.any():
         ax.plot(*(shown(c, failed) for c in columns), "x", color=RED, markersize=4, label="failed")
-    if specification.options["scale"] is False:
+    if specification.options.scale is False:
         ax.set_aspect("equal")
     ax.figure.colorbar(image, ax=ax, label=plain(name))
-    return finish(ax, columns[0], *specification.covariates.names)
+    across_name, up_name = specification.covariates.names
+    return finish(ax, columns[0], across_name, up_name)

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from locallik_pm.base.messages import choose
+from locallik_pm.base.status import NAMES
 from locallik_pm.plots.common import (
     RED,
     axes_for,
@@ -16,33 +17,34 @@ from locallik_pm.plots.common import (
     scatter,
     shown,
 )
+from locallik_pm.results.view import View
 
 SLICES, VALUES = 4, 300
 
 
-def plot_density(fit: Any, kind: str, y: Any, targets: Any, prob: float, ax: Any) -> Any:
+def plot_density(view: View, kind: str, y: Any, targets: Any, prob: float, ax: Any) -> Any:
     """Do the work of `Fit.plot_density`."""
     kind, good = (
         choose(kind, ["slices", "heatmap"], "kind"),
-        np.flatnonzero(fit.status.values == "ok"),
+        np.flatnonzero(~view.failed),
     )
-    fit._view.distribution.require_order("density to draw")
+    view.distribution.require_order("density to draw")
     if not good.size:
         raise ValueError("Every target failed, so there is no density to draw; see status")
-    y_name = fit._labels.specification.table.columns["y"][0].name or "y"
+    y_name = view.specification.table.columns["y"][0].name or "y"
     if kind == "heatmap":
-        return _heatmap(fit, y, y_name, ax)
+        return _heatmap(view, y, y_name, ax)
     if targets is None:
         spaced = ((np.arange(SLICES) + 0.5) / SLICES * good.size).astype(int)
-        targets = np.arange(fit.status.size) if fit.status.size <= 2 * SLICES else good[spaced]
-    few = fit._take(np.atleast_1d(targets))
+        targets = np.arange(view.failed.size) if view.failed.size <= 2 * SLICES else good[spaced]
+    few = view.take(np.atleast_1d(targets))
     y = _grid(few, 0.002) if y is None else np.asarray(y, float)
     band, ax = quiet_band(few, "pdf", prob, y=y), axes_for(ax)
-    names, whole = few._labels.specification.covariates.names, fit.model.family.support.discrete
-    for t, status in enumerate(few.status.values):
+    names, whole = few.specification.covariates.names, view.distribution.family.support.discrete
+    for t, status in enumerate(NAMES[few.estimate.status]):
         place = ", ".join(
             f"{name} = {_text(shown(c)[t])}"
-            for name, c in zip(names, few._labels.columns, strict=True)
+            for name, c in zip(names, few.labels.columns, strict=True)
         )
         note = f" ({status})" if status != "ok" else " (extrapolated)" * bool(few.extrapolated[t])
         [line] = ax.plot(
@@ -63,35 +65,35 @@ def _text(value: Any) -> str:
     return value if isinstance(value, str) else f"{value:.4g}"
 
 
-def _grid(fit: Any, tail: float) -> Any:
-    ends = fit.ppf([tail, 1 - tail]).values
+def _grid(view: View, tail: float) -> Any:
+    ends = view.at_estimate(view.quantiles([tail, 1 - tail]))
     grid = np.linspace(np.nanmin(ends), np.nanmax(ends), VALUES)
-    return np.unique(grid.round()) if fit.model.family.support.discrete else grid
+    return np.unique(grid.round()) if view.distribution.family.support.discrete else grid
 
 
-def _heatmap(fit: Any, y: Any, y_name: str, ax: Any) -> Any:
+def _heatmap(view: View, y: Any, y_name: str, ax: Any) -> Any:
     from matplotlib.colors import PowerNorm
 
-    specification = fit._labels.specification
-    if len(fit._labels.columns) > 1 or specification.covariates.categorical:
+    specification = view.specification
+    if len(view.labels.columns) > 1 or specification.covariates.categorical:
         raise ValueError(
             'A heat map needs x to be one column of numbers or dates; use kind="slices"'
         )
-    order = np.unique(fit._labels.columns[0].values, return_index=True)[1]
-    fit, ax = fit._take(order[:: -(-order.size // 600)]), axes_for(ax)
-    x, y = fit._labels.columns[0], _grid(fit, 0.005) if y is None else np.asarray(y, float)
-    density, beyond, failed = fit.pdf(y).values, fit.extrapolated.values, fit.status.values != "ok"
+    order = np.unique(view.labels.columns[0].values, return_index=True)[1]
+    view, ax = view.take(order[:: -(-order.size // 600)]), axes_for(ax)
+    x, y = view.labels.columns[0], _grid(view, 0.005) if y is None else np.asarray(y, float)
+    density, beyond, failed = view.at_estimate(view.of_y("pdf", y)), view.extrapolated, view.failed
     # A few narrow peaks would otherwise take the whole colour scale.
     norm = PowerNorm(0.6, 0, np.nanmedian(density[~failed].max(axis=1)) * 2)
     image = ax.pcolormesh(shown(x), y, density.T, cmap="Blues", norm=norm, rasterized=True)
-    label = "probability" if fit.model.family.support.discrete else "density"
+    label = "probability" if view.distribution.family.support.discrete else "density"
     ax.figure.colorbar(image, ax=ax, label=label, extend="max")
     if not {"offset", "regressors"} & set(specification.table.columns):
         rows, limits = sample_of(specification.size), ax.axis()
         scatter(
             ax,
             shown(specification.covariates.columns[0], rows),
-            specification.table.values("y")[rows],
+            specification.table.columns["y"][0].values[rows],
             color="#b34700",
         )
         ax.axis(limits)

@@ -1,5 +1,153 @@
-"""One local term as the engine takes it."""
+"""One local term as the engine takes it: its rows in its own order, and all else as offsets."""
 
-from locallik_pm.problems.problem import Problem as LocalProblem
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
 
-__all__ = ["LocalProblem"]
+import numpy as np
+
+from locallik_pm.base.arrays import Floats, Ints
+from locallik_pm.base.pickling import FromFields
+from locallik_pm.families.likelihood import Likelihood
+from locallik_pm.families.prior import Prior
+from locallik_pm.problems.observations import Observations, Rows
+from locallik_pm.problems.terms import Local
+from locallik_pm.smoothing.basis import Basis, Shape, make_basis, to_predictors
+from locallik_pm.smoothing.geometry import Geometry, Smoothing, Space
+
+
+@dataclass(frozen=True, eq=False)
+class Arranged(FromFields):
+    """Rows in a geometry's order, with what is added to some of their predictors.
+
+    Problems that differ in smoothing alone share one, and so whatever the engine has kept for it.
+    """
+
+    observations: Observations
+    geometry: Geometry
+    offsets: Mapping[int, Floats]
+
+    def moved(self, rows: Ints, geometry: Geometry) -> "Arranged":
+        """Return some of the rows, at the places and with the weights of another geometry."""
+        offsets = {j: offset[rows] for j, offset in self.offsets.items()}
+        return Arranged(self.observations.take(rows, geometry.weights), geometry, offsets)
+
+    @cached_property
+    def table(self) -> Floats:
+        """The columns that the compiled likelihood reads, then the offsets and regressors."""
+        columns, regressors = self.observations.columns, self.observations.regressors
+        extra = [*self.offsets.values(), *regressors]
+        return np.vstack([columns, *extra]) if extra else columns
+
+    @cached_property
+    def norms(self) -> Floats:
+        """The typical size of each regressor, then 1 for the intercept."""
+        sizes = (np.sqrt(np.mean(row**2)) or 1.0 for row in self.observations.regressors)
+        return np.array([*sizes, 1.0])
+
+
+def shape_of(likelihood: Likelihood, columns: int, regressors: int, degrees: Any) -> Shape:
+    """Return the shape of polynomials whose `degrees` are a mapping from some predictors."""
+    listed = tuple(degrees.get(j) for j in range(len(likelihood.eta)))
+    return Shape(columns, listed, regressors, len(likelihood.blocks[0].predictors))
+
+
+@dataclass(frozen=True, eq=False)
+class LocalProblem(FromFields):
+    """Everything that defines one local term's maximum at any target.
+
+    Attributes
+    ----------
+    rows : Arranged
+        Those in memory.
+    term : Local
+    fixed : mapping
+        For some predictors, a constant that is added.
+    prior : Prior, optional
+    exact : bool
+        Whether to fit every target, however many there are.
+    stream : Rows, optional
+        All the rows, where those in memory are a sample.
+    """
+
+    rows: Arranged
+    term: Local
+    fixed: Mapping[int, float] = field(default_factory=dict)
+    prior: Prior | None = None
+    exact: bool = False
+    stream: Rows | None = None
+
+    @property
+    def observations(self) -> Observations:
+        """The rows in memory, in the geometry's order."""
+        return self.rows.observations
+
+    @property
+    def likelihood(self) -> Likelihood:
+        """The family and its links."""
+        return self.observations.likelihood
+
+    @property
+    def geometry(self) -> Geometry:
+        """Where the rows lie."""
+        return self.rows.geometry
+
+    @property
+    def smoothing(self) -> Smoothing:
+        """The term's windows."""
+        return self.term.smoothing
+
+    @property
+    def size(self) -> int:
+        """The number of rows, in memory or not."""
+        return (self.stream or self.observations).size
+
+    def summarise[T](self, work: Callable[[Arranged], T], merge: Callable[[list[T]], T]) -> T:
+        """Apply `work` to all the rows. If they are in partitions, `merge` joins the results."""
+        return (self.stream or self.observations).summarise(self.rows, work, merge)
+
+    def with_term(self, **changes: Any) -> "LocalProblem":
+        """Return the problem with other fields in its term."""
+        return replace(self, term=replace(self.term, **changes))
+
+    @cached_property
+    def space(self) -> Space:
+        """The geometry under this smoothing."""
+        return self.geometry.space(self.smoothing)
+
+    @cached_property
+    def shape(self) -> Shape:
+        """What makes the basis."""
+        degrees = dict(zip(self.term.predictors, self.term.degrees, strict=True))
+        columns, regressors = len(self.geometry.columns), len(self.observations.regressors)
+        return shape_of(self.likelihood, columns, regressors, degrees)
+
+    @property
+    def basis(self) -> Basis:
+        """What each coefficient multiplies."""
+        return make_basis(self.shape)
+
+    @cached_property
+    def levels(self) -> Ints:
+        """The coefficients that give the predictors at the target itself."""
+        return np.flatnonzero(self.basis.parent < 0)
+
+    @cached_property
+    def ridge(self) -> Floats:
+        """The precision that the family's penalty puts on each coefficient."""
+        shares = self.likelihood.family.penalty or np.zeros(len(self.likelihood.eta))
+        return self.term.penalty * np.array(shares)[self.basis.owner]
+
+    def predictors(self, levels: Floats, rows: Any = None) -> Floats:
+        """Turn the `levels`, shaped (target, level), into predictors shaped (predictor, target).
+
+        If the targets are `rows` of the data, they have their own regressors and offsets.
+        """
+        regressors = None if rows is None else self.observations.regressors[:, rows]
+        eta = np.empty((len(self.likelihood.eta), len(levels)))
+        for j, own in enumerate(to_predictors(self.basis, self.levels, levels.T, regressors)):
+            eta[j] = own + self.fixed[j] if j in self.fixed else own
+            if rows is not None and j in self.rows.offsets:
+                eta[j] += self.rows.offsets[j][rows]
+        return eta

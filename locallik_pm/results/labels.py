@@ -14,7 +14,8 @@ from locallik_pm.base.arrays import Floats
 from locallik_pm.families.likelihood import Block
 from locallik_pm.inputs.columns import Column
 from locallik_pm.inputs.specification import Specification
-from locallik_pm.smoothing.basis import monomial_label
+from locallik_pm.problems.problem import Problem
+from locallik_pm.smoothing.basis import Basis, monomial_label
 
 # Names of dimensions and variables, which a column's coordinate must not take.
 RESERVED = {
@@ -36,7 +37,7 @@ class Labels:
     @cached_property
     def coords(self) -> xr.Coordinates:
         """Positions along the dimension, and x beside them."""
-        taken = RESERVED | set(self.specification.problem.likelihood.family.by_name)
+        taken = RESERVED | set(self.specification.likelihood.family.by_name)
         positions = PandasIndex(pd.RangeIndex(self.columns[0].values.size, name=self.dim), self.dim)
         coords = positions.create_variables()
         for name, column in zip(self.specification.covariates.names, self.columns, strict=True):
@@ -53,7 +54,7 @@ class Labels:
             "category": list(y[0].coding.levels),
             "component": components,
             "component_bis": components,
-            "spline": range(len(self.specification.problem.degrees)),
+            "spline": range(len(self.specification.likelihood.eta)),
             "regressor": ["Intercept", *self.specification.regressors],
         }
 
@@ -89,15 +90,14 @@ class Labels:
     def parameter_axes(self, name: str) -> dict[str, Any]:
         """Return the dimensions of a parameter's entries."""
         return {
-            dim: self.axes[dim]
-            for dim in self.specification.problem.likelihood.family.by_name[name].dims
+            dim: self.axes[dim] for dim in self.specification.likelihood.family.by_name[name].dims
         }
 
     def response_axes(self) -> dict[str, Any]:
         """Return the dimensions of one y."""
         return (
             {"component": self.axes["component"]}
-            if self.specification.problem.likelihood.family.width
+            if self.specification.likelihood.family.width
             else {}
         )
 
@@ -105,7 +105,7 @@ class Labels:
         """Return the dimension of a vector parameter's polynomials."""
         if not block.vector:
             return {}
-        labels = self.axes[self.specification.problem.likelihood.family.by_name[block.name].dims[0]]
+        labels = self.axes[self.specification.likelihood.family.by_name[block.name].dims[0]]
         count = len(block.predictors)
         # A categorical's are log odds against its first label; a covariance's fill half a matrix.
         halves = (
@@ -115,32 +115,25 @@ class Labels:
         )
         return {f"{block.name}_predictor": halves[-count:]}
 
-    def term_axes(self, block: Block) -> dict[str, Any]:
+    def term_axes(self, basis: Basis, block: Block) -> dict[str, Any]:
         """Return the dimensions of a parameter's coefficients."""
-        basis, specification = self.specification.problem.basis, self.specification
-        terms = []
+        names, terms = self.specification.covariates.continuous_names, []
         for c in np.flatnonzero(basis.owner == block.predictors[0]):
-            label = monomial_label(basis.powers[c], specification.covariates.continuous_names)
-            regressor = (
-                specification.regressors[basis.regressor[c]] if basis.regressor[c] >= 0 else None
-            )
-            terms.append(
-                label
-                if regressor is None
-                else regressor
-                if label == "1"
-                else f"{regressor}:{label}"
-            )
+            label = monomial_label(basis.powers[c], names)
+            if basis.regressor[c] >= 0:
+                label = f"{self.specification.regressors[basis.regressor[c]]}:{label}"
+            terms.append(label.removesuffix(":1"))
         return self.block_axes(block) | {f"{block.name}_term": terms or ["1"]}
 
-    def coefficients(self, theta: Floats, suffix: str = "", lead: Sequence[str] = ()) -> xr.Dataset:
+    def coefficients(
+        self, problem: Problem, theta: Floats, suffix: str = "", lead: Sequence[str] = ()
+    ) -> xr.Dataset:
         """Label θ: all the local coefficients, then the shared values."""
-        problem = self.specification.problem
         owners = problem.owners(np.arange(problem.basis.owner.size))
         parts = {
             block.name + suffix: (
                 theta[..., np.isin(owners, block.predictors)],
-                self.term_axes(block),
+                self.term_axes(problem.basis, block),
             )
             for block in problem.likelihood.blocks
         }

@@ -15,30 +15,20 @@ from locallik_pm.results.view import View
 LEAD = ("chain", "draw")
 
 
-def sample(
-    view: View, draws: Any, method: str, random_seed: Any, chains: Any, keywords: dict[str, Any]
-) -> xr.DataTree:
-    """Do the work of `Fit.sample`."""
+def sample(view: View, draws: Any, chains: Any, random_seed: Any, nuts: Any = None) -> xr.DataTree:
+    """Draw from the normal approximation, or else by `nuts`, which is given that approximation."""
     estimate, labels, distribution = view.estimate, view.labels, view.distribution
     draws, chains = whole_number(draws, "draws", 1), whole_number(chains, "chains", 1)
-    if keywords and method == "laplace":
-        raise TypeError(f'{", ".join(keywords)} would go to pm.sample, so it needs method="nuts"')
     count, everything = len(estimate.points), np.arange(estimate.coef.shape[1])
-    numbers = everything.size + len(estimate.problem.degrees) + 1
+    numbers = everything.size + len(estimate.problem.likelihood.eta) + 1
     check_size("The posterior", targets=count, draws=chains * draws, numbers=numbers)
-    rng, gaussian = (
-        np.random.default_rng(random_seed),
-        Gaussian.around(estimate, everything, joint=True),
-    )
-    status, groups = gaussian.spread.status, {}
-    if method == "nuts":
-        from locallik_pm.bayes.nuts import sample_nuts
-
+    rng = np.random.default_rng(random_seed)
+    gaussian = Gaussian.around(estimate, everything, joint=True)
+    status, groups = gaussian.uncertainty.status, {}
+    if nuts:
         if (status != OK).all():
             raise ValueError(f"There is nothing to sample: {describe_failures(status)}")
-        theta, groups["sample_stats"] = sample_nuts(
-            estimate, gaussian, draws, chains, rng, keywords
-        )
+        theta, groups["sample_stats"] = nuts(estimate, gaussian, draws, chains, rng)
         theta = theta.reshape(count, chains * draws, -1)
     else:
         theta = gaussian.draw(chains * draws, rng, view.validity(everything))
@@ -61,7 +51,9 @@ def sample(
         }
     )
     groups["posterior"] = posterior.merge(
-        labels.coefficients(arranged(theta), "_coef", LEAD), compat="override", join="exact"
+        labels.coefficients(estimate.problem, arranged(theta), "_coef", LEAD),
+        compat="override",
+        join="exact",
     )
     if not view.missing():
         drawn = labels.array(
@@ -72,10 +64,10 @@ def sample(
     groups = {name: group.assign_coords(steps) for name, group in groups.items()}
     groups["posterior"].attrs = {
         "inference_library": "locallik_pm",
-        "method": method,
+        "method": "nuts" if nuts else "laplace",
         "failed_targets": int((status != OK).sum()),
     }
-    if not labels.specification.stream:
+    if not labels.specification.statement.stream:
         groups["observed_data"] = _observed(view)
     known = {
         name: labels.array(np.broadcast_to(values, count)) for name, values in view.known.items()

@@ -8,7 +8,7 @@ import xarray as xr
 from scipy.special import ndtri_exp
 
 from locallik_pm.base.status import warn_of_failures
-from locallik_pm.fitting.leave_out import Assessment
+from locallik_pm.fitting.assessment import Assessment
 from locallik_pm.inference import diagnostics
 from locallik_pm.inputs.specification import Specification
 from locallik_pm.results.labels import Labels
@@ -26,7 +26,7 @@ def elpd(specification: Specification, assessment: Assessment) -> Any:
     from arviz_stats.utils import ELPDDataLOO
 
     warn_of_failures(assessment.status, "leave-one-out fits")
-    scores = assessment.problem.observations.restore(assessment.scores)
+    scores = assessment.scores
     with np.errstate(invalid="ignore"):
         return ELPDDataLOO(
             elpd=float(scores.sum()),
@@ -36,7 +36,7 @@ def elpd(specification: Specification, assessment: Assessment) -> Any:
             n_data_points=scores.size,
             scale="log",
             warning=bool(assessment.status.any()),
-            good_k=0.7,
+            good_k=0.7,  # ArviZ's bound for importance sampling, which is not used here.
             elpd_i=xr.DataArray(scores, {"row": specification.rows}, ("row",), "elpd_i"),
         )
 
@@ -52,7 +52,7 @@ def diagnose(specification: Specification, assessment: Assessment, random_seed: 
         )
         by_row["pit"] = np.exp(below)
         by_row["residual"] = np.where(below < above, ndtri_exp(below), -ndtri_exp(above))
-    weight = problem.observations.relative_weight
+    weight = problem.observations.weights.relative
     deviance = 2 * (
         (weight * diagnostics.saturated(problem, assessment.fitted)).sum()
         - assessment.log_likelihood
@@ -64,7 +64,5 @@ def diagnose(specification: Specification, assessment: Assessment, random_seed: 
         "deviance": deviance,
         "deviance_aicc": assessment.aicc_penalty + deviance,
     }
-    arrays = {
-        name: labels.array(problem.observations.restore(values)) for name, values in by_row.items()
-    }
+    arrays = {name: labels.array(values) for name, values in by_row.items()}
     return xr.Dataset(arrays | totals).assign_coords(row=specification.rows)

@@ -10,23 +10,20 @@ import xarray as xr
 
 from locallik_pm.base.status import NAMES
 from locallik_pm.fitting.estimate import Estimate
-from locallik_pm.inputs.specification import Specification
-from locallik_pm.problems.problem import Problem
 from locallik_pm.results.labels import Labels
+from locallik_pm.results.state import State
 
 
-def describe_model(specification: Specification, problem: Problem) -> dict[str, str]:
+def describe_model(state: State) -> dict[str, str]:
     """Return the model's choices, by heading."""
-    likelihood, smoothing, covariates = (
-        problem.likelihood,
-        problem.smoothing,
-        specification.covariates,
-    )
+    specification, problem = state.specification, state.problem
+    likelihood, covariates, plan = problem.likelihood, specification.covariates, specification.plan
+    smoothing, penalty = problem.local[0].smoothing, problem.local[0].penalty
     y = ", ".join(column.name or "y" for column in specification.table.columns["y"])
     parts = [
-        f"{block.name} ({block.link} link, {'shared' if degree < 0 else f'degree {degree}'})"
+        f"{block.name} ({block.link} link, {'shared' if degree is None else f'degree {degree}'})"
         for block in likelihood.blocks
-        for degree in [problem.degrees[block.predictors[0]]]
+        for degree in [problem.degrees.get(block.predictors[0])]
     ]
     parts += [f"{name} (known)" for name in likelihood.known]
     if smoothing.bandwidth:
@@ -37,34 +34,30 @@ def describe_model(specification: Specification, problem: Problem) -> dict[str, 
             if smoothing.neighbors
             else f"span {smoothing.span:g}"
         )
-    notes = ["global"] * (smoothing.span == np.inf) + [
-        "chosen by leave-one-out"
-    ] * specification.open.span
+    notes = ["global"] * (smoothing.span == np.inf) + ["chosen by leave-one-out"] * plan.automatic
     notes += ["adaptive"] * bool(smoothing.stretch)
     kernel = smoothing.kernel if isinstance(smoothing.kernel, str) else "custom"
     facts = {
-        "data": f"{y} given {', '.join(covariates.names)}, {problem.observations.size:,} rows",
+        "data": f"{y} given {', '.join(covariates.names)}, {problem.statement.rows.size:,} rows",
         "family": f"{likelihood.family.name}: {', '.join(parts)}",
         "smoothing": f"{kernel} kernel, {size}" + (f" ({', '.join(notes)})" if notes else ""),
     }
     listed = {
         "scale": zip(
             covariates.continuous_names,
-            smoothing.scale if specification.open.scale else (),
+            smoothing.scale if plan.learn_scale else (),
             strict=False,
         ),
-        "borrow": zip(
-            [covariates.names[j] for j in covariates.categorical], smoothing.borrow, strict=True
-        ),
+        "borrow": zip(covariates.categorical_names, smoothing.borrow, strict=True),
     }
     extras = {
         key: ", ".join(f"{name} {value:.3g}" for name, value in pairs)
         for key, pairs in listed.items()
     }
     extras["regressors"] = ", ".join(specification.regressors)
-    extras["penalty"] = f"{problem.penalty:g}" if problem.penalty else ""
+    extras["penalty"] = f"{penalty:g}" if penalty else ""
     given = [name.partition("[")[0] for name in specification.table.columns] + ["prior"] * bool(
-        problem.prior
+        problem.statement.prior
     )
     extras["with"] = ", ".join(
         name for name in ("weights", "offset", "censored", "truncated", "prior") if name in given
@@ -72,12 +65,12 @@ def describe_model(specification: Specification, problem: Problem) -> dict[str, 
     return facts | {key: text for key, text in extras.items() if text}
 
 
-def describe_fit(specification: Specification, estimate: Estimate) -> dict[str, str]:
+def describe_fit(state: State, estimate: Estimate) -> dict[str, str]:
     """Return the model's choices, and how the targets fared."""
     counts = np.bincount(estimate.status, minlength=len(NAMES))
     targets = [f"{count:,} {name}" for name, count in zip(NAMES, counts, strict=True) if count]
     targets += [f"{count:,} interpolated" for count in [estimate.interpolated.sum()] if count]
-    return describe_model(specification, estimate.problem) | {"targets": ", ".join(targets)}
+    return describe_model(state) | {"targets": ", ".join(targets)}
 
 
 def as_text(title: str, facts: Mapping[str, str]) -> str:

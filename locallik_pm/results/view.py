@@ -15,8 +15,11 @@ from locallik_pm.families.distribution import Distribution, distribution_of
 from locallik_pm.fitting.estimate import Estimate
 from locallik_pm.inputs.columns import read_columns, read_like
 from locallik_pm.inputs.response import wrap_angles
+from locallik_pm.inputs.specification import Specification
 from locallik_pm.inputs.targets import Conditions
 from locallik_pm.results.labels import Labels
+from locallik_pm.results.state import State
+from locallik_pm.smoothing.basis import to_predictors
 
 OF_Y: dict[str, Callable[[Distribution, Sequence[Any], Sequence[Any]], Floats]] = {
     "pdf": lambda d, state, y: np.exp(d.logpdf(state, y)),
@@ -49,11 +52,34 @@ class Quantity(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class View:
-    """An estimate, with its labels and the conditions at its targets."""
+    """A model's estimate, with its labels and the conditions at its targets."""
 
+    model: State
     estimate: Estimate
     labels: Labels
     conditions: Conditions
+
+    @staticmethod
+    def of(model: State, targets: Any, index: Any, arrays: Any, conditions: Conditions) -> "View":
+        """Put a view together from the arrays of an `Estimate`."""
+        labels = Labels(model.specification, targets, index=index)
+        return View(model, Estimate(model.problem, **arrays), labels, conditions)
+
+    @property
+    def specification(self) -> Specification:
+        """What the user gave."""
+        return self.model.specification
+
+    def in_memory(self, reason: str) -> "View":
+        """Return the same view of a model whose rows are in memory."""
+        model, labels = self.model.in_memory(reason), self.labels
+        return View.of(model, labels.columns, labels.index, self.estimate.arrays, self.conditions)
+
+    def take(self, targets: Any) -> "View":
+        """Return the view at some of the targets."""
+        columns = [replace(c, values=c.values[targets]) for c in self.labels.columns]
+        arrays = self.estimate.take(targets).arrays
+        return View.of(self.model, columns, None, arrays, self.conditions.take(targets))
 
     @cached_property
     def distribution(self) -> Distribution:
@@ -72,21 +98,11 @@ class View:
     def pieces(self, width: int) -> list[tuple[slice, "View"]]:
         """Split the targets, so that `width` working numbers for each stay within memory."""
         cuts = in_pieces(len(self.estimate.points), width, LARGE_PIECE)
-        if len(cuts) == 1:
-            return [(cuts[0], self)]
-        return [
-            (
-                cut,
-                replace(
-                    self, estimate=self.estimate.take(cut), conditions=self.conditions.take(cut)
-                ),
-            )
-            for cut in cuts
-        ]
+        return [(cut, self.take(cut) if len(cuts) > 1 else self) for cut in cuts]
 
     def missing(self) -> str | None:
         """Return the argument that a prediction of y still needs, if any."""
-        if self.labels.specification.regressors and self.conditions.regressors is None:
+        if self.specification.regressors and self.conditions.regressors is None:
             return "regressors=..."
         return next(
             (f"known={{{name!r}: ...}}" for name, c in self.known.items() if np.isnan(c).any()),
@@ -104,7 +120,7 @@ class View:
     @property
     def _may_leave_valid_set(self) -> bool:
         """Tell whether the conditions can make parameters invalid where the fit itself is not."""
-        moved = self.conditions.offset is not None or bool(self.labels.specification.regressors)
+        moved = self.conditions.offset is not None or bool(self.specification.regressors)
         return moved and bool(self.estimate.problem.likelihood.conditions)
 
     def _valid(self, eta: Any) -> Mask:
@@ -114,18 +130,21 @@ class View:
     def warn_if_invalid(self) -> None:
         """Warn of targets that were fitted, but have no valid parameters under the conditions."""
         if self._may_leave_valid_set:
-            lost = np.isnan(self.centre()[0][:, 0]) & (self.estimate.status == OK)
+            lost = np.isnan(self.centre()[0][:, 0]) & ~self.failed
             if lost.any():
                 warn(
                     f"{lost.sum()} targets have no valid parameters at these regressors and "
                     "offset, and hold NaN; give values like the data's, or use the default link"
                 )
 
+    @property
+    def _regressors(self) -> Floats | None:
+        return None if self.conditions.regressors is None else self.conditions.regressors[..., None]
+
     def state(self, theta: Floats, chosen: Ints) -> list[Floats]:
         """Return the predictors and known parameters for θ, shaped (target, any, entry)."""
         conditions = self.conditions
-        regressors = None if conditions.regressors is None else conditions.regressors[..., None]
-        eta = self.estimate.problem.from_theta(theta, chosen, regressors)
+        eta = self.estimate.problem.from_theta(theta, chosen, self._regressors)
         if conditions.offset is not None:
             eta[0] += conditions.offset[:, None]
         if self._may_leave_valid_set:
@@ -134,8 +153,8 @@ class View:
 
     def centre(self) -> list[Floats]:
         """Return the state at the estimate, shaped (target, 1)."""
-        constants = self.estimate.problem.constants
-        return self.state(self.estimate.theta(constants)[:, None], constants)
+        levels = self.estimate.problem.levels
+        return self.state(self.estimate.theta(levels)[:, None], levels)
 
     def validity(self, chosen: Ints) -> Callable[[Floats], Mask] | None:
         """Return a test of θ, if some values of it are not valid."""
@@ -149,6 +168,16 @@ class View:
         with np.errstate(all="ignore"):
             return quantity.function(self.estimate.theta(quantity.chosen)[:, None])
 
+    @property
+    def failed(self) -> Mask:
+        """Which targets have no estimate."""
+        return self.estimate.status != OK
+
+    @property
+    def extrapolated(self) -> Mask:
+        """Which targets lie outside the data."""
+        return self.estimate.problem.geometry.outside(self.estimate.points)
+
     def values(self, quantity: Quantity, name: str) -> Any:
         """Return them labelled."""
         return self.labels.array(self.at_estimate(quantity), name, **quantity.axes)
@@ -156,13 +185,13 @@ class View:
     def _of_state(
         self, function: Callable[[list[Floats]], Floats], axes: dict[str, Any]
     ) -> Quantity:
-        constants = self.estimate.problem.constants
+        levels = self.estimate.problem.levels
         check_size(
             "The result",
             targets=len(self.estimate.points),
             values=math.prod(map(len, axes.values())),
         )
-        return Quantity(lambda theta: function(self.state(theta, constants)), constants, axes)
+        return Quantity(lambda theta: function(self.state(theta, levels)), levels, axes)
 
     def parameter(self, name: str) -> Quantity:
         """Return a parameter."""
@@ -182,7 +211,7 @@ class View:
     def of_y(self, what: str, y: Any) -> Quantity:
         """Return a function in `OF_Y` at some values of y."""
         self.require_conditions()
-        own = self.labels.specification.table.columns["y"]
+        own = self.specification.table.columns["y"]
         columns, _ = read_like(y, own, "y")
         for column in columns:
             refuse_rows(np.isnan(column.values), "y", "missing value{s}", "; remove them")
@@ -203,7 +232,7 @@ class View:
     def effects(self, regressor: str | None = None) -> Quantity:
         """Return the first parameter's intercept and regressors' coefficients, or one of them."""
         problem, names = self.estimate.problem, self.labels.axes["regressor"]
-        block, owners = problem.likelihood.blocks[0], problem.owners(problem.constants)
+        block, owners = problem.likelihood.blocks[0], problem.owners(problem.levels)
         entries = np.flatnonzero(np.isin(owners, block.predictors))
         axes = self.labels.block_axes(block) | {"regressor": names}
         if regressor is not None:
@@ -213,7 +242,7 @@ class View:
             )
         return Quantity(
             lambda theta: _by_entry(np.moveaxis(theta[..., entries], -1, 0)),
-            problem.constants,
+            problem.levels,
             axes,
         )
 
@@ -221,13 +250,13 @@ class View:
         """Return a derivative of a parameter along a column of x."""
         problem, names = (
             self.estimate.problem,
-            self.labels.specification.covariates.continuous_names,
+            self.specification.covariates.continuous_names,
         )
         basis, order = problem.basis, whole_number(order, "The order of a derivative", 1)
         if wrt is None and len(names) > 1:
             raise ValueError(f"x has several columns; choose one of {names} with wrt=")
         axis = 0 if wrt is None else names.index(choose(wrt, names, "column in wrt"))
-        local = {b.name: problem.degrees[b.predictors[0]] for b in problem.likelihood.blocks}
+        local = {b.name: problem.degrees.get(b.predictors[0], 0) for b in problem.likelihood.blocks}
         if (
             max(local.values()) if problem.likelihood.links is None else local.get(name, 0)
         ) < order:
@@ -237,27 +266,22 @@ class View:
             )
         power = basis.powers[:, axis]
         chosen = np.flatnonzero((power == basis.powers.sum(axis=1)) & (power <= order))
-        radius, regressors = self.estimate.radius[:, axis, None], self.conditions.regressors
+        radius, regressors = self.estimate.radius[:, axis, None], self._regressors
 
         def function(theta: Floats) -> Floats:
-            rates = np.zeros((order, len(problem.degrees), *theta.shape[:-1]))
-            for entry, c in enumerate(chosen):
-                factor = (
-                    1.0
-                    if basis.regressor[c] < 0
-                    else 0.0
-                    if regressors is None
-                    else regressors[basis.regressor[c], :, None]
+            entries, rates = np.moveaxis(theta, -1, 0), []
+            for k in range(1, order + 1):
+                own = np.flatnonzero(power[chosen] == k)
+                rates.append(
+                    to_predictors(basis, chosen[own], entries[own] / radius**k, regressors)
                 )
-                if power[c]:
-                    rates[power[c] - 1, basis.owner[c]] += (
-                        factor * theta[..., entry] / radius ** power[c]
-                    )
-            return _by_entry(self.distribution.slope(name, self.state(theta, chosen), list(rates)))
+            return _by_entry(self.distribution.slope(name, self.state(theta, chosen), rates))
 
         return Quantity(function, chosen, self.labels.parameter_axes(name))
 
-    def quantity(self, what: str, y: Any, q: Any, derivative: Any, wrt: str | None) -> Quantity:
+    def quantity(
+        self, what: str, y: Any = None, q: Any = None, derivative: Any = 0, wrt: Any = None
+    ) -> Quantity:
         """Return the quantity that `Fit.band` is asked for."""
         parameters, regressors = self.distribution.family.by_name, self.labels.axes["regressor"]
         valid = [*parameters, "mean", "var", *OF_Y, "ppf", "effects"]

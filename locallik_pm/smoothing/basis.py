@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import combinations_with_replacement
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,21 +23,29 @@ class Basis(NamedTuple):
     axis: Ints
 
 
-def count_coefficients(columns: int, degrees: Sequence[int], regressors: int, leading: int) -> int:
-    """Return the size that `make_basis` would give."""
-    sizes = [math.comb(columns + degree, columns) if degree >= 0 else 0 for degree in degrees]
-    return sum(sizes) + regressors * sum(sizes[:leading])
+class Shape(NamedTuple):
+    """What makes a basis. A predictor without a polynomial has None for its degree."""
+
+    columns: int
+    degrees: tuple[int | None, ...]
+    regressors: int
+    leading: int  # So many predictors have their monomials again for each regressor.
+
+    @property
+    def size(self) -> int:
+        """The number of coefficients, found without listing them."""
+        sizes = [0 if d is None else math.comb(self.columns + d, d) for d in self.degrees]
+        return sum(sizes) + self.regressors * sum(sizes[: self.leading])
 
 
 @lru_cache(maxsize=256)
-def make_basis(columns: int, degrees: tuple[int, ...], regressors: int, leading: int) -> Basis:
-    """List all monomials up to each predictor's total degree, constant first; -1 gives none.
-
-    The `leading` predictors have them once for the intercept, then once for each regressor.
-    """
+def make_basis(shape: Shape) -> Basis:
+    """List all monomials up to each predictor's total degree, constant first."""
+    columns, degrees, regressors, leading = shape
     terms = [
         (owner, regressor, axes)
         for owner, degree in enumerate(degrees)
+        if degree is not None
         for regressor in range(-1, regressors if owner < leading else 0)
         for order in range(degree + 1)
         for axes in combinations_with_replacement(range(columns), order)
@@ -52,6 +60,21 @@ def make_basis(columns: int, degrees: tuple[int, ...], regressors: int, leading:
         parent=np.array([place[j, r, axes[:-1]] if axes else -1 for j, r, axes in terms], np.int64),
         axis=np.array([axes[-1] if axes else 0 for *_, axes in terms], np.int64),
     )
+
+
+def to_predictors(basis: Basis, which: Ints, values: Any, regressors: Any = None) -> list[Any]:
+    """Sum coefficients into their predictors, each times its regressor; without any, those are 0.
+
+    `values` has an array or a tensor for each coefficient in `which`.
+    """
+    eta: list[Any] = [0.0] * (basis.starts.size - 1)
+    for c, value in zip(which, values, strict=True):
+        owner, regressor = basis.owner[c], basis.regressor[c]
+        if regressor < 0:
+            eta[owner] = eta[owner] + value
+        elif regressors is not None:
+            eta[owner] = eta[owner] + value * regressors[regressor]
+    return eta
 
 
 def locate(small: Basis, large: Basis) -> Ints:

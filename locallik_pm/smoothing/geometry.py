@@ -1,7 +1,7 @@
 """Where the rows lie, and how distance from a target is measured."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -11,8 +11,12 @@ from locallik_pm.base.arrays import Floats, Ints, Mask
 from locallik_pm.base.pickling import FromFields
 from locallik_pm.smoothing import kernels, remote
 from locallik_pm.smoothing.tree import bounding_boxes, spatial_order
+from locallik_pm.smoothing.weights import Weights
 
 EARTH_RADIUS = 6371.0088  # The mean radius, in km.
+ROUNDING = 1e-9  # So that a span of 0.29 of 100 rows is 29 of them.
+
+type Kernel = str | Callable[[Floats], Floats]
 
 
 class Space(NamedTuple):
@@ -35,8 +39,8 @@ class Space(NamedTuple):
     sphere: bool
     kernel: int
     by_neighbors: bool
-    square: Floats = np.empty(0)
-    counted: Floats = np.empty(0)  # On a line, the x of rows with mass, over 3 turns of any period.
+    square: Floats
+    counted: Floats  # On a line, the x of rows with mass, over 3 turns of any period.
 
 
 @dataclass(frozen=True)
@@ -58,7 +62,7 @@ class Smoothing:
         From targets' coordinates to a factor on their span, neighbours or bandwidth.
     """
 
-    kernel: Any = "tricube"
+    kernel: Kernel = "tricube"
     span: float | None = None
     neighbors: int | None = None
     bandwidth: tuple[float, ...] | None = None
@@ -102,15 +106,9 @@ class Geometry(FromFields):
     ordered : ndarray
     sphere : bool
         Whether the columns are longitude and latitude.
-    weight : ndarray
-        Positive case weights; empty if there are none.
-    mass : ndarray
-        Whether each row counts as a neighbour, as 1 or 0; empty if all do.
-    square : ndarray
-        For rows that each stand for many, the sum of those rows' squared weights; else empty.
-        Such rows' weights may be negative.
-    among : int
-        If the rows are a sample, how many it is a sample of.
+    weights : Weights
+    order : ndarray
+        Where each row stands in the neutral order.
     """
 
     columns: Floats
@@ -118,10 +116,8 @@ class Geometry(FromFields):
     period: Floats
     ordered: Mask
     sphere: bool
-    weight: Floats
-    mass: Floats
-    square: Floats = field(default_factory=lambda: np.empty(0))
-    among: int = 0
+    weights: Weights
+    order: Ints
 
     @staticmethod
     def arrange(
@@ -129,25 +125,20 @@ class Geometry(FromFields):
         codes: Floats,
         period: Floats,
         ordered: Mask,
-        sphere: bool = False,
-        weight: Floats | None = None,
-        mass: Floats | None = None,
-    ) -> tuple["Geometry", Ints]:
-        """Return the geometry, and the order in which it holds the rows."""
+        sphere: bool,
+        weights: Weights,
+    ) -> "Geometry":
+        """Return the geometry of rows that are in the neutral order."""
         columns = wrap(columns, period)
         order = spatial_order(embed(columns, sphere))
-        weight, mass = (np.empty(0) if given is None else given[order] for given in (weight, mass))
-        if weight.size:
-            weight /= weight.max()
         taken = columns.take(order, axis=1), codes.take(order, axis=1)
-        return Geometry(*taken, period, ordered, sphere, weight, mass), order
+        return Geometry(*taken, period, ordered, sphere, weights.take(order), order)
 
     @staticmethod
-    def on_line(x: Floats, weight: Floats, square: Floats | None = None) -> "Geometry":
+    def on_line(x: Floats, weights: Weights) -> "Geometry":
         """Return the geometry of one ordinary column that is already sorted."""
-        none, codes = np.empty(0), np.empty((0, x.size))
-        square = none if square is None else square
-        return Geometry(x[None], codes, np.zeros(1), none > 0, False, weight, none, square)
+        codes, ordered = np.empty((0, x.size)), np.empty(0, bool)
+        return Geometry(x[None], codes, np.zeros(1), ordered, False, weights, np.arange(x.size))
 
     @property
     def size(self) -> int:
@@ -155,14 +146,26 @@ class Geometry(FromFields):
         return self.columns.shape[1]
 
     @property
-    def count(self) -> int:
-        """The number of neighbours that there are."""
-        return self.among or (round(self.mass.sum()) if self.mass.size else self.size)
-
-    @property
     def on_a_line(self) -> bool:
         """Whether every window is a range of the sorted rows, which may wrap round."""
         return len(self.columns) == 1 and not len(self.codes)
+
+    def restore(self, values: Any) -> Any:
+        """Put values, with the rows along their last axis, in the neutral order."""
+        restored = np.empty_like(values)
+        restored[..., self.order] = values
+        return restored
+
+    @cached_property
+    def points(self) -> Floats:
+        """The rows as targets, shaped (row, columns then codes)."""
+        return np.vstack([self.columns, self.codes]).T
+
+    @cached_property
+    def distinct(self) -> tuple[Floats, Any]:
+        """The distinct `points`, and an index that takes them back to the rows."""
+        points, which = distinct(self.points)
+        return (self.points, slice(None)) if len(points) == len(which) else (points, which)
 
     @cached_property
     def limits(self) -> Floats:
@@ -174,7 +177,7 @@ class Geometry(FromFields):
     @cached_property
     def spread(self) -> Floats:
         """Each column's standard deviation; for a periodic one, that of an even spread."""
-        mass = self.mass if self.mass.size else None
+        mass = self.weights.mass
         mean = np.average(self.columns, axis=1, weights=mass, keepdims=True)
         deviation = np.sqrt(np.average((self.columns - mean) ** 2, axis=1, weights=mass))
         deviation = np.where(self.limits[1] > self.limits[0], deviation, 1.0)
@@ -183,31 +186,30 @@ class Geometry(FromFields):
     @cached_property
     def isolated(self) -> Mask:
         """Which rows lie far from all others but one, so that only extrapolation reaches them."""
-        counted = self.mass > 0 if self.mass.size else slice(None)
+        counted = self.weights.observed
         isolated = np.zeros(self.size, bool)
-        isolated[counted] = not self.period.any() and remote.isolated(self._points[:, counted])
+        isolated[counted] = not self.period.any() and remote.isolated(self._embedded[:, counted])
         return isolated
 
     @cached_property
-    def _points(self) -> Floats:
+    def _embedded(self) -> Floats:
         return embed(self.columns, self.sphere)
 
     @cached_property
     def _boxes(self) -> Floats:
-        return np.empty((0, 2, 1)) if self.on_a_line else bounding_boxes(self._points)
+        return np.empty((0, 2, 1)) if self.on_a_line else bounding_boxes(self._embedded)
 
     @cached_property
     def _counted(self) -> Floats:
         if not self.on_a_line:
             return np.empty(0)
-        x, period = self.columns[0], self.period[0]
-        x = x[self.mass > 0] if self.mass.size else x
+        x, period = self.columns[0, self.weights.observed], self.period[0]
         return np.concatenate([x - period, x, x + period]) if period else x
 
     @cached_property
     def _levels(self) -> tuple[Floats, Any]:
         combinations, which = distinct(self.codes.T)
-        return combinations, np.bincount(which, self.mass if self.mass.size else None)
+        return combinations, np.bincount(which, self.weights.mass)
 
     def space(self, smoothing: Smoothing) -> Space:
         """Return the arrays that compiled code reads."""
@@ -217,13 +219,14 @@ class Geometry(FromFields):
         reach, period = np.where(self.period > 0, self.period / 2, width), self.period
         if self.sphere:
             metric, period = np.full(3, metric[0]), np.zeros(3)
-            reach = np.full(3, np.ptp(self._points, axis=1).max())
+            reach = np.full(3, np.ptp(self._embedded, axis=1).max())
         kernel = smoothing.kernel
+        case, square, mass = self.weights.arrays
         return Space(
-            self._points,
+            self._embedded,
             self.codes,
-            self.weight,
-            self.mass,
+            case,
+            mass,
             self._boxes,
             metric,
             np.where(reach > 0, reach, 1.0),
@@ -233,7 +236,7 @@ class Geometry(FromFields):
             self.sphere,
             kernels.CUSTOM if callable(kernel) else kernels.NAMES.index(kernel),
             smoothing.by_neighbors and bool(metric.any()),
-            self.square,
+            square,
             self._counted,
         )
 
@@ -251,13 +254,13 @@ class Geometry(FromFields):
                 extent *= smoothing.neighbors or 1
             else:
                 extent *= smoothing.span * (self._mass_around(codes, smoothing.borrow) - leave_out)
-            extent = np.maximum(np.floor(extent + 1e-9), 1.0) + leave_out
+            extent = np.maximum(np.floor(extent + ROUNDING), 1.0) + leave_out
         return np.concatenate([embed(columns, self.sphere), codes.T, extent[None]]).T.copy()
 
     def _mass_around(self, codes: Floats, borrow: tuple[float, ...]) -> Any:
         """Count the rows, each by the weight that its categories get from each target's."""
         if not len(self.codes):
-            return self.count
+            return self.weights.count
         (present, counts), (asked, which) = self._levels, distinct(codes)
         totals = []
         for level in asked:
@@ -268,7 +271,7 @@ class Geometry(FromFields):
     def outside(self, points: Floats) -> Mask:
         """Tell which points lie beyond the convex hull of the ordinary columns."""
         if self.sphere:
-            return remote.outside_on_sphere(self._points.T, embed(points[:, :2].T, True).T)
+            return remote.outside_on_sphere(self._embedded.T, embed(points[:, :2].T, True).T)
         ordinary = np.flatnonzero((self.period == 0) & (self.limits[1] > self.limits[0]))
         beyond = (points[:, : len(self.columns)] < self.limits[0]) | (
             points[:, : len(self.columns)] > self.limits[1]

@@ -3,11 +3,11 @@
 import json
 import os
 import tempfile
-from collections.abc import Mapping, Sequence
-from dataclasses import fields, replace
+from collections.abc import Mapping
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,131 +15,72 @@ import xarray as xr
 
 from locallik_pm.base.messages import require
 from locallik_pm.base.status import OK
-from locallik_pm.families.family import Family
 from locallik_pm.families.prior import describe_distribution, make_distribution
 from locallik_pm.fitting.estimate import Estimate, estimate
-from locallik_pm.inputs.columns import Coding, Column
-from locallik_pm.inputs.specification import Specification, specify
-from locallik_pm.inputs.table import Table
-from locallik_pm.inputs.targets import Conditions
-from locallik_pm.problems.problem import Shared
 from locallik_pm.results.view import View
-from locallik_pm.smoothing.geometry import Smoothing
-from locallik_pm.tuning.adaptive import Stretch
+from locallik_pm.storage.format1 import FORMAT_1_RECORDS, migrate
+from locallik_pm.storage.payload import FORMAT, RECORDS, decode, encode, fit_content, view_from
 
-FORMAT, VERSION_KEY = 1, "locallik_pm_format"
-RECORDS: dict[str, Any] = {
-    kind.__name__: kind for kind in (Coding, Column, Conditions, Smoothing, Stretch, Table)
-}
+VERSION_KEY = "locallik_pm_format"
 SUPPLIED = ("family", "kernel", "link", "prior")
-
-
-class Stored(NamedTuple):
-    """What a file holds."""
-
-    specification: Specification
-    choices: Mapping[str, Any]
-    targets: Sequence[Column]
-    arrays: Mapping[str, Any]
-    conditions: Conditions
+SAME_FIT = 1e-4  # A refit agrees to the solver's tolerance, and another function's is further off.
 
 
 class _NeedsCodeError(TypeError):
     """A value is or holds a function."""
 
 
-def _encode(value: Any, arrays: dict[str, Any]) -> Any:
-    """Return JSON for a value, and move its arrays into `arrays`."""
+def _to_json(arrays: dict[str, Any], value: Any) -> Any:
+    """Return JSON for a value that `encode` does not know, and move its arrays into `arrays`."""
+    leaf = partial(_to_json, arrays)
     if isinstance(value, np.timedelta64 | timedelta):
         return {"duration": pd.Timedelta(value).isoformat()}
     if isinstance(value, pd.Timestamp):
         return {"date": value.isoformat()}
     if isinstance(value, pd.Interval):
-        return {
-            "interval": [_encode(part, arrays) for part in (value.left, value.right, value.closed)]
-        }
+        return {"interval": [encode(v, leaf) for v in (value.left, value.right, value.closed)]}
     if isinstance(value, np.generic):
         return value.item()
-    if value is None or isinstance(value, str | int | float):
+    if isinstance(value, str | int | float):
         return value
     if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
         name = f"array{len(arrays)}"
         arrays[name] = (f"{name}_entry", value.ravel())
         return {"array": [name, value.shape]}
-    if isinstance(value, Shared):
-        return {"shared": [_encode(entry, arrays) for entry in value]}
-    if type(value) in RECORDS.values():
-        return {
-            "record": [
-                type(value).__name__,
-                {f.name: _encode(getattr(value, f.name), arrays) for f in fields(value) if f.repr},
-            ]
-        }
-    if isinstance(value, Mapping):
-        return {"dict": {str(key): _encode(entry, arrays) for key, entry in value.items()}}
-    if isinstance(value, list | tuple | set | np.ndarray | pd.Series | pd.Index):
-        return {
-            "tuple" if isinstance(value, tuple) else "list": [
-                _encode(entry, arrays) for entry in value
-            ]
-        }
-    if isinstance(value, Family) and value.recipe:
-        return value.name
+    if isinstance(value, set | np.ndarray | pd.Series | pd.Index):
+        return encode(list(value), leaf)
     if described := describe_distribution(value):
         return {"distribution": described}
     raise _NeedsCodeError(f"Cannot store {value!r}; use text, numbers or dates as labels")
 
 
-def _decode(value: Any, arrays: xr.Dataset) -> Any:
-    if not isinstance(value, dict):
-        return value
-    [(kind, content)] = value.items()
-
-    def each(entries: Any) -> Any:
-        return (
-            {k: _decode(v, arrays) for k, v in entries.items()}
-            if isinstance(entries, dict)
-            else [_decode(v, arrays) for v in entries]
-        )
+def _from_json(arrays: xr.Dataset, kind: str, content: Any) -> Any:
+    def entries() -> Any:
+        return decode({"tuple": content}, partial(_from_json, arrays))
 
     return {
-        "duration": pd.Timedelta,
-        "date": pd.Timestamp,
-        "interval": lambda c: pd.Interval(*each(c)),
-        "array": lambda c: arrays[c[0]].values.reshape(c[1]),
-        "shared": lambda c: Shared(*each(c)),
-        "record": lambda c: RECORDS[c[0]](**each(c[1])),
-        "dict": each,
-        "list": each,
-        "tuple": lambda c: tuple(each(c)),
-        "distribution": lambda c: make_distribution(*c),
-    }[kind](content)
+        "duration": lambda: pd.Timedelta(content),
+        "date": lambda: pd.Timestamp(content),
+        "interval": lambda: pd.Interval(*entries()),
+        "array": lambda: arrays[content[0]].values.reshape(content[1]),
+        "shared": entries,  # Format 1's name for that tuple.
+        "distribution": lambda: make_distribution(*content),
+    }[kind]()
 
 
 def write(view: View, path: str | os.PathLike[str]) -> None:
     """Write a fit. An existing file is replaced whole, or not at all."""
     require("h5netcdf", "netcdf")
-    specification, fitted = view.labels.specification, view.estimate
-    options, needed = dict(specification.options), {}
+    content: dict[str, Any] = fit_content(view) | {"needed": {}}
     for name in SUPPLIED:
         try:
-            _encode(options[name], {})
+            encode(content["options"][name], partial(_to_json, {}))
         except _NeedsCodeError:
-            own = options.pop(name)
-            needed[name] = getattr(own, "name", None) or getattr(own, "__name__", name)
-    choices = fitted.problem.choices
-    choices["smoothing"] = replace(choices["smoothing"], kernel=None)
-    content = {
-        "table": specification.table,
-        "options": options,
-        "needed": needed,
-        "choices": choices,
-        "targets": view.labels.columns,
-        "arrays": fitted.arrays,
-        "conditions": view.conditions,
-    }
+            own = content["options"].pop(name)
+            content["needed"][name] = getattr(own, "name", None) or getattr(own, "__name__", name)
     arrays: dict[str, Any] = {}
-    attributes = {VERSION_KEY: FORMAT, "content": json.dumps(_encode(content, arrays))}
+    text = json.dumps(encode(content, partial(_to_json, arrays)))
+    attributes = {VERSION_KEY: FORMAT, "content": text}
     # Checksums turn a damaged number into an error.
     checked = {name: {"fletcher32": True} for name, (_, values) in arrays.items() if values.size}
     target = Path(path).expanduser().resolve()
@@ -155,7 +96,7 @@ def write(view: View, path: str | os.PathLike[str]) -> None:
         draft.replace(target)
 
 
-def read(path: str | os.PathLike[str], supplied: Mapping[str, Any]) -> Stored:
+def read(path: str | os.PathLike[str], supplied: Mapping[str, Any]) -> View:
     """Read a fit, with the user's own functions where the file names them."""
     require("h5netcdf", "netcdf")
     source = Path(path).expanduser()
@@ -163,16 +104,17 @@ def read(path: str | os.PathLike[str], supplied: Mapping[str, Any]) -> Stored:
         try:
             dataset = xr.load_dataset(file, engine="h5netcdf", phony_dims="sort")
             version = dataset.attrs.get(VERSION_KEY)
-            content = (
-                _decode(json.loads(dataset.attrs["content"]), dataset) if version == FORMAT else {}
-            )
+            if version in (1, FORMAT):
+                records = FORMAT_1_RECORDS if version == 1 else RECORDS
+                plain = json.loads(dataset.attrs["content"])
+                content = decode(plain, partial(_from_json, dataset), records)
         except (OSError, ValueError, KeyError, TypeError, RuntimeError) as error:
             raise ValueError(
                 f"{source} is truncated, damaged, or not a netCDF file; save the fit again"
             ) from error
     if version is None:
         raise ValueError(f"{source} is not a saved fit; load reads only what Fit.save wrote")
-    if version != FORMAT:
+    if version not in (1, FORMAT):
         raise ValueError(
             f"{source} has format {version}, newer than this release's {FORMAT}; upgrade "
             "locallik-pm"
@@ -185,29 +127,19 @@ def read(path: str | os.PathLike[str], supplied: Mapping[str, Any]) -> Stored:
             )
         if name not in content["needed"] and value is not None:
             raise ValueError(f"{source} holds its own {name}; leave {name}= out")
-    options = content["options"] | {name: supplied[name] for name in content["needed"]}
-    specification = specify(content["table"], options)
-    choices = content["choices"]
-    choices["smoothing"] = replace(
-        choices["smoothing"], kernel=specification.problem.smoothing.kernel
-    )
-    stored = Stored(
-        specification, choices, content["targets"], content["arrays"], content["conditions"]
-    )
+    content["options"] |= {name: supplied[name] for name in content["needed"]}
+    view = view_from(migrate(content) if version == 1 else content)
     if content["needed"]:
-        _check_supplied(stored, list(content["needed"]))
-    return stored
+        _check_supplied(view.estimate, list(content["needed"]))
+    return view
 
 
-def _check_supplied(stored: Stored, names: list[str]) -> None:
+def _check_supplied(saved: Estimate, names: list[str]) -> None:
     """Refit one target, so that another function than the one saved cannot pass unnoticed."""
-    problem = replace(stored.specification.problem, **stored.choices)
-    saved = Estimate(problem, **stored.arrays)
     some = np.flatnonzero((saved.status == OK) & ~saved.interpolated)[:1]
-    again = estimate(problem, saved.points[some]).coef
-    if again.shape != saved.coef[some].shape or not np.allclose(
-        again, saved.coef[some], rtol=1e-4, atol=1e-5 * abs(again).max(initial=0)
-    ):
+    again, before = estimate(saved.problem, saved.points[some]).coef, saved.coef[some]
+    slack = SAME_FIT / 10 * abs(again).max(initial=0)
+    if again.shape != before.shape or not np.allclose(again, before, SAME_FIT, slack):
         raise ValueError(
             f"The {' or '.join(names)} passed to load does not give the saved fit; pass the "
             "one that it was made with"

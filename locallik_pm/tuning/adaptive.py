@@ -14,24 +14,26 @@ from locallik_pm.smoothing.geometry import Smoothing
 from locallik_pm.smoothing.windows import window_at
 
 LOG_FACTORS = np.log(2) * np.arange(-1.5, 3.6, 0.5)
-ANCHORS, NEAREST = 400, 6
+KNOTS, NEAREST = 400, 6  # Where the factor is chosen; and how many of those are averaged.
+PILOT = 2.0  # Scores are pooled over a window this many times the base.
+WIDER = 0.5  # The score that a log factor of 1 is granted: the wider window wins a near tie.
 WORST_ROW = 10.0  # What a failed or wild row costs, against its score at the base smoothing.
 
 
 @dataclass(frozen=True, eq=False)
 class Stretch:
-    """A factor on the smoothing, known at anchors and continuous between them."""
+    """A factor on the smoothing, known at knots and continuous between them."""
 
-    anchors: Floats
+    knots: Floats
     logs: Floats
     unit: Floats
     period: Floats
 
     def __call__(self, points: Floats) -> Floats:
-        """Average the nearest anchors, with weights that vanish where the set of them changes."""
+        """Average the nearest knots, with weights that vanish where the set of them changes."""
         from scipy.spatial import KDTree
 
-        tree = KDTree(self._coordinates(self.anchors))
+        tree = KDTree(self._coordinates(self.knots))
         distance, index = tree.query(self._coordinates(points), np.arange(min(NEAREST, tree.n)) + 1)
         weight = (distance[:, -1:] - distance) ** 2 + 1e-300
         return np.exp(np.average(self.logs[index], weights=weight, axis=1))
@@ -44,7 +46,7 @@ class Stretch:
 
 def adapt(problem: Problem) -> Problem:
     """Return the problem with its smoothing widened or narrowed from place to place."""
-    geometry, base = problem.geometry, problem.smoothing
+    geometry, base = problem.geometry, problem.local[0].smoothing
     if base.span == np.inf or (base.bandwidth and np.isinf(base.bandwidth).all()):
         return problem
     problem = with_shared(problem)
@@ -52,24 +54,22 @@ def adapt(problem: Problem) -> Problem:
     def scaled(factor: float) -> Smoothing:
         return replace(base, stretch=lambda points: np.full(len(points), factor))
 
-    scores = np.array(
-        [
-            log_scores(*settle_shared(replace(problem, smoothing=scaled(factor)), 1))[0]
-            for factor in with_progress(np.exp(LOG_FACTORS), LOG_FACTORS.size, "Adapting")
-        ]
-    )
+    def row_scores(factor: float) -> Floats:
+        fits = settle_shared(problem.with_term(smoothing=scaled(factor)), 1)[1]
+        return log_scores(problem.main.observations, fits)[0]
+
+    factors = with_progress(np.exp(LOG_FACTORS), LOG_FACTORS.size, "Adapting")
+    scores = np.array([row_scores(factor) for factor in factors])
+    at_base = scores[LOG_FACTORS == 0]
     with np.errstate(invalid="ignore"):
-        usual = np.where(
-            np.isfinite(scores[LOG_FACTORS == 0]), scores[LOG_FACTORS == 0], scores.max(axis=0)
-        )
+        usual = np.where(np.isfinite(at_base), at_base, scores.max(axis=0))
         gains = np.fmax(scores - usual, -WORST_ROW)
-    points = problem.observations.distinct[0]
-    anchors = points[np.unique(np.linspace(0, len(points) - 1, ANCHORS).astype(int))]
-    pilot = replace(scaled(2.0), kernel="tricube")
+    points = geometry.distinct[0]
+    knots = points[np.unique(np.linspace(0, len(points) - 1, KNOTS).astype(int))]
+    pilot = replace(scaled(PILOT), kernel="tricube")
     space, logs = geometry.space(pilot), []
-    for target in geometry.targets(anchors, pilot):
+    for target in geometry.targets(knots, pilot):
         rows, _, weight = window_at(space, pilot.kernel, target)
-        # As in the search for one span, the wider window wins a near tie.
-        logs.append(softmax(gains[:, rows] @ weight + 0.5 * LOG_FACTORS) @ LOG_FACTORS)
-    stretch = Stretch(anchors, np.array(logs), geometry.spread, geometry.period)
-    return replace(problem, smoothing=replace(base, stretch=stretch), shared=None)
+        logs.append(softmax(gains[:, rows] @ weight + WIDER * LOG_FACTORS) @ LOG_FACTORS)
+    stretch = Stretch(knots, np.array(logs), geometry.spread, geometry.period)
+    return replace(problem.with_term(smoothing=replace(base, stretch=stretch)), shared=None)

@@ -42,7 +42,7 @@ def both(x, y, family, **options):
         ll.LocalLikelihood(hold(x), hold(y), family, **hold(options))
         for hold in (lazy, lambda v: v)
     ]
-    assert models[0]._specification.stream
+    assert models[0]._state.specification.statement.stream
     return models
 
 
@@ -137,7 +137,7 @@ def test_a_frame_with_dates_labels_and_gaps(rng):
         ll.LocalLikelihood(f["when"], f["label"], "categorical", **options) for f in (parts, frame)
     ]
     assert "25,999 rows" in repr(models[0])
-    assert models[0]._specification.stream
+    assert models[0]._state.specification.statement.stream
     assert_same(models, when[:9])
     assert models[0].loo().elpd == pytest.approx(models[1].loo().elpd)
 
@@ -175,7 +175,7 @@ def test_many_targets_and_joint_bands(rows):
 def test_results_that_need_each_row_compute_them(rows, tmp_path):
     model, local = both(*rows, "poisson", span=0.3)
     fit = pickle.loads(pickle.dumps(model.fit()))
-    assert fit.model._specification.stream
+    assert fit.model._state.specification.statement.stream
     fit.save(tmp_path / "fit.nc")
     assert ll.load(tmp_path / "fit.nc").model.loo().elpd == model.loo().elpd == local.loo().elpd
     assert ll.select(*map(lazy, rows), "poisson", span=0.3).table["elpd"][0] == local.loo().elpd

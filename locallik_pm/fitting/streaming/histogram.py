@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -19,22 +20,23 @@ from locallik_pm.engine.compression.pooling import (
     with_radii,
 )
 from locallik_pm.engine.translate import model_of
-from locallik_pm.problems.problem import Observations, Problem
+from locallik_pm.problems.local import Arranged, LocalProblem
 from locallik_pm.smoothing.neighbors import rank_on_line
 from locallik_pm.smoothing.remote import isolated
 
-MOST_ANCHORS = 40
+MOST_ANCHORS = 40  # More than in memory, since the other way is to compute every row.
+DOUBTFUL_SEGMENTS, TRIALS = 3, (64, 4096)  # A guessed radius's error; the distances tried for it.
 SAMPLED_PER_SEGMENT, NODES, TAIL_CUTS = 4, 3, 4096
 PROBES = 200_000  # Distances that one pass tries, for all targets together.
 
 
-def mixtures_of(problem: Problem) -> list[Mixture]:
+def mixtures_of(problem: LocalProblem) -> list[Mixture]:
     """Return two ways to pool a stream's rows, or none if they cannot be pooled."""
     return find_mixtures(problem, model_of(problem), True, MOST_ANCHORS)
 
 
 @dataclass(frozen=True, eq=False)
-class Census:
+class Histogram:
     """A stream's rows over segments that suit any window: the number `below` each edge."""
 
     edges: Floats
@@ -58,10 +60,12 @@ class Census:
         return np.interp(centres, middle, (high - low) / 2) + beyond
 
 
-def census_of(problem: Problem) -> Census:
-    """Return the census, which takes one pass the first time."""
-    prepared = problem.observations.prepared
-    if prepared.census is None:
+_HISTOGRAMS: WeakKeyDictionary[Arranged, Histogram] = WeakKeyDictionary()
+
+
+def histogram_of(problem: LocalProblem) -> Histogram:
+    """Return the histogram, which takes one pass the first time."""
+    if problem.rows not in _HISTOGRAMS:
         x = problem.geometry.columns[0] - origin_of(problem)
         # The sample says little about long tails, so they are cut at a steady ratio.
         width = np.ptp(x[[x.size // 4, 3 * x.size // 4]]) or np.ptp(x) or 1.0
@@ -69,26 +73,27 @@ def census_of(problem: Problem) -> Census:
         tails = width * np.sinh(np.linspace(low, high, TAIL_CUTS))
         edges = edges_of(problem, x[::SAMPLED_PER_SEGMENT], tails)
         below, [pooled] = pool(problem, edges, [Recipe(mixtures_of(problem)[0], NODES)])
-        prepared.census = Census(edges, below, pooled)
-    return prepared.census
+        _HISTOGRAMS[problem.rows] = Histogram(edges, below, pooled)
+    return _HISTOGRAMS[problem.rows]
 
 
-def on_census(problem: Problem) -> Problem:
-    """Return a problem with a span on the census's rows. It is close enough to compare spans."""
-    census, span = census_of(problem), min(problem.smoothing.span or 1.0, 1.0)
-    radius = partial(census.radius, span * census.below[-1])
-    return with_radii(problem, census.pooled.observations, radius)
+def on_histogram(problem: LocalProblem) -> LocalProblem:
+    """Return a problem with a span on the histogram's rows. It is close enough to compare spans."""
+    histogram, span = histogram_of(problem), min(problem.smoothing.span or 1.0, 1.0)
+    radius = partial(histogram.radius, span * histogram.below[-1])
+    return with_radii(problem, histogram.pooled.rows, radius)
 
 
-def kth_distances(problem: Problem, centres: Floats, count: int) -> Floats:
+def kth_distances(problem: LocalProblem, centres: Floats, count: int) -> Floats:
     """Return each centre's distance to its `count`-th nearest row.
 
     Each pass counts the rows within many trial distances, and so narrows the answer to the rows
     between two of them.
     """
-    census, shifted = census_of(problem), centres - origin_of(problem)
-    doubt, tries = 3 * np.diff(census.below).max(), min(max(PROBES // centres.size, 64), 4096)
-    low, guess, high = (census.radius(count + rows, shifted) for rows in (-doubt, 0, doubt))
+    histogram, shifted = histogram_of(problem), centres - origin_of(problem)
+    doubt = DOUBTFUL_SEGMENTS * np.diff(histogram.below).max()
+    tries = np.clip(PROBES // centres.size, *TRIALS)
+    low, guess, high = (histogram.radius(count + rows, shifted) for rows in (-doubt, 0, doubt))
     # The guess is usually out by few rows, so the first trials crowd around it.
     shares = np.sinh(np.linspace(-1, 1, tries) * np.arcsinh(doubt)) / doubt
     trials = guess[:, None] + (high - low)[:, None] / 2 * shares
@@ -96,7 +101,7 @@ def kth_distances(problem: Problem, centres: Floats, count: int) -> Floats:
     while pending.size:
         trials = np.c_[np.full(pending.size, -1.0), trials, np.full(pending.size, np.inf)]
         work = partial(_tally_part, centres[pending], trials)
-        within, inside, outside = problem.observations.summarise(work, _merged)
+        within, inside, outside = problem.summarise(work, _merged)
         each, enough = np.arange(pending.size), (within >= count).argmax(axis=1)
         low[pending] = np.maximum(low[pending], outside[each, enough - 1])
         high[pending] = inside[each, enough]
@@ -105,7 +110,7 @@ def kth_distances(problem: Problem, centres: Floats, count: int) -> Floats:
     return high
 
 
-def _tally_part(centres: Floats, trials: Floats, part: Observations) -> Floats:
+def _tally_part(centres: Floats, trials: Floats, part: Arranged) -> Floats:
     return _tally(part.geometry.columns[0], centres, np.ascontiguousarray(trials))
 
 

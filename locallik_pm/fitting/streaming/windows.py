@@ -5,8 +5,9 @@ Two poolings check each other. A window that fails is fetched row by row.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -26,18 +27,19 @@ from locallik_pm.engine.driver import AGREEMENT, EVALUATE, SOLVE, Solution, has_
 from locallik_pm.engine.run import Job, allocate, blank_failures, fill, solve
 from locallik_pm.engine.translate import model_of
 from locallik_pm.fitting.streaming.histogram import kth_distances, mixtures_of
-from locallik_pm.problems.problem import Observations, Problem
+from locallik_pm.problems.local import Arranged, LocalProblem
 from locallik_pm.smoothing.geometry import Geometry, Smoothing
 from locallik_pm.smoothing.kernels import extent_of
+from locallik_pm.smoothing.weights import Weights
 
-TARGETS_A_PASS, MOST_FETCHED = 2500, 4_000_000
+TARGETS_A_PASS, MOST_FETCHED = 2500, 4_000_000  # Each keeps a worker to a few hundred MB.
 PARTS = 8  # Of a radius: the widest cell.
 FEWEST_POOLED = 128  # In a cell.
 
 
-def solve_on_all_rows(problem: Problem, points: Floats, job: Job | None = None) -> Solution:
+def solve_on_all_rows(problem: LocalProblem, points: Floats, job: Job | None = None) -> Solution:
     """Fit at every point, as `locallik_pm.engine.run.solve` does, wherever the rows are."""
-    if problem.observations.stream is None:
+    if problem.stream is None:
         return solve(problem, points, job)
     job = job or Job()
     out, order = allocate(problem, len(points), job), np.argsort(points[:, 0])
@@ -55,13 +57,15 @@ class _Windows:
     radius: Floats
     ends: Floats  # The least x of each, and the least beyond it, less the origin.
     ranks: Ints  # The number of rows below those.
-    poolings: Sequence[Observations]
+    poolings: Sequence[Arranged]
 
 
-def _windows_at(problem: Problem, centres: Floats) -> _Windows:
+_LAST_WINDOWS: WeakKeyDictionary[Arranged, _Windows] = WeakKeyDictionary()
+
+
+def _windows_at(problem: LocalProblem, centres: Floats) -> _Windows:
     """Pool the rows for these centres, unless the last pooling serves: a band follows a fit."""
-    prepared = problem.observations.prepared
-    last = prepared.windows
+    last = _LAST_WINDOWS.get(problem.rows)
     if last and last.smoothing == problem.smoothing and np.isin(centres, last.centres).all():
         return last
     space, centres = problem.space, np.unique(centres)
@@ -79,7 +83,7 @@ def _windows_at(problem: Problem, centres: Floats) -> _Windows:
     edges = edges_of(problem, cuts, shifted, ends.ravel())
     below, pooled = pool(problem, edges, list(map(Recipe, mixtures_of(problem), NODES)))
     ranks = below[np.searchsorted(edges, ends.clip(edges[0], edges[-1]))]
-    poolings = [each.observations for each in pooled]
+    poolings = [each.rows for each in pooled]
     # Rows with few neighbours have leverage, which pooling would lose.
     corners = np.searchsorted(edges, np.unique(np.r_[edges[[0, -1]], cuts.clip(*edges[[0, -1]])]))
     counts, cells = np.diff(below[corners]), np.c_[edges[corners[:-1]], edges[corners[1:]]]
@@ -89,15 +93,17 @@ def _windows_at(problem: Problem, centres: Floats) -> _Windows:
         poolings = [
             _as_rows(problem, np.hstack([t[:, ~_inside(t[0], sparse)], own])) for t in tables
         ]
-    prepared.windows = found = _Windows(problem.smoothing, centres, radius, ends, ranks, poolings)
-    return found
+    _LAST_WINDOWS[problem.rows] = _Windows(
+        problem.smoothing, centres, radius, ends, ranks, poolings
+    )
+    return _LAST_WINDOWS[problem.rows]
 
 
-def _solve_batch(problem: Problem, points: Floats, job: Job) -> Solution:
+def _solve_batch(problem: LocalProblem, points: Floats, job: Job) -> Solution:
     windows, origin = _windows_at(problem, points[:, 0]), origin_of(problem)
     radius = known_radii(windows.centres - origin, windows.radius)
 
-    def on(rows: Observations, which: Ints, job: Job) -> Solution:
+    def on(rows: Arranged, which: Ints, job: Job) -> Solution:
         return solve(with_radii(problem, rows, radius), points[which] - origin, job.part(which))
 
     everything, place = np.arange(len(points)), np.searchsorted(windows.centres, points[:, 0])
@@ -118,7 +124,7 @@ def _solve_batch(problem: Problem, points: Floats, job: Job) -> Solution:
         fill(out, group, on(_as_rows(problem, _fetch(problem, ends[group])), group, job))
     if (lost := np.flatnonzero(doubtful & (rows > MOST_FETCHED))).size:
         # Weights of both signs hide why a fit fails. The sample may show it.
-        sample = _as_rows(problem, _as_table(origin, problem.observations))
+        sample = _as_rows(problem, _as_table(origin, problem.rows))
         status = on(sample, lost, Job(SOLVE)).status
         out.status[lost] = np.where(status == OK, NOT_CONVERGED, status)
         blank_failures(out)
@@ -136,11 +142,11 @@ def _groups(ranks: Ints, pending: Ints) -> Iterator[Ints]:
         pending = pending[count:]
 
 
-def _fetch(problem: Problem, ends: Floats) -> Floats:
-    return problem.observations.summarise(partial(_within, origin_of(problem), ends), np.hstack)
+def _fetch(problem: LocalProblem, ends: Floats) -> Floats:
+    return problem.summarise(partial(_within, origin_of(problem), ends), np.hstack)
 
 
-def _within(origin: float, ends: Floats, part: Observations) -> Floats:
+def _within(origin: float, ends: Floats, part: Arranged) -> Floats:
     table = _as_table(origin, part)
     return table[:, _inside(table[0], ends)]
 
@@ -150,18 +156,18 @@ def _inside(x: Floats, ends: Floats) -> Mask:
     return opened > closed
 
 
-def _as_table(origin: float, rows: Observations) -> Floats:
+def _as_table(origin: float, rows: Arranged) -> Floats:
     """Stack x less the origin, the weights, their squares, the data and the offsets."""
-    geometry = rows.geometry
-    weight = geometry.weight if geometry.weight.size else 1.0
-    square = geometry.square if geometry.square.size else weight**2
-    columns = geometry.columns[0] - origin, weight, square, *rows.data, *rows.offsets.values()
+    x, weights = rows.geometry.columns[0] - origin, rows.geometry.weights
+    columns = x, weights.each, weights.squares, *rows.observations.data, *rows.offsets.values()
     return np.array(np.broadcast_arrays(*columns))
 
 
-def _as_rows(problem: Problem, table: Floats) -> Observations:
-    order, like = np.argsort(table[0], stable=True), problem.observations
-    x, weight, square, *rest = table.take(order, axis=1)
-    offsets = dict(zip(like.offsets, rest[len(like.data) :], strict=True))
-    geometry, data = Geometry.on_line(x, weight, square), rest[: len(like.data)]
-    return Observations(like.likelihood, geometry, data, offsets, np.empty((0, x.size)), order)
+def _as_rows(problem: LocalProblem, table: Floats) -> Arranged:
+    x, weight, square, *rest = table.take(np.argsort(table[0], stable=True), axis=1)
+    weights, count = Weights(x.size, weight, square), len(problem.observations.data)
+    observations = replace(
+        problem.observations, data=rest[:count], regressors=np.empty((0, x.size)), weights=weights
+    )
+    offsets = dict(zip(problem.rows.offsets, rest[count:], strict=True))
+    return Arranged(observations, Geometry.on_line(x, weights), offsets)
