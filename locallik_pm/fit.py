@@ -118,10 +118,8 @@ class Fit[Model]:
     @property
     def natural(self) -> xr.DataArray:
         """The natural parameters of an exponential family, shaped (target, statistic)."""
-        values, form = (
-            self._view.distribution.natural(self._view.centre()),
-            self._estimate.problem.likelihood.form,
-        )
+        values = self._view.distribution.natural(self._view.centre())
+        form = self._estimate.problem.likelihood.form
         assert form is not None
         return self._labels.array(values[..., 0].T, "natural", statistic=list(form.statistics))
 
@@ -375,10 +373,8 @@ class Fit[Model]:
         if choose(method, ["laplace", "nuts"], "method") == "nuts":
             from locallik_pm.bayes.nuts import sample_nuts
 
-            view, nuts = (
-                self._view.in_memory('method="nuts"'),
-                partial(sample_nuts, keywords=keywords),
-            )
+            view = self._view.in_memory('method="nuts"')
+            nuts = partial(sample_nuts, keywords=keywords)
             return posterior.sample(view, draws, chains, random_seed, nuts)
         if keywords:
             raise TypeError(

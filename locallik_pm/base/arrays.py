@@ -11,6 +11,7 @@ type Mask = NDArray[np.bool_]
 
 PIECE = 2**15  # Intermediate results are held for this many numbers at a time.
 LARGE_PIECE = 2**20  # The same, where each piece has a fixed cost to repay.
+THINNED = 4096  # Values enough for a quantile.
 MAX_COEFFICIENTS = 500
 MAX_RESULT_SIZE = 500_000_000
 
@@ -23,7 +24,7 @@ def in_pieces(length: int, width: float = 1, room: int = PIECE) -> list[slice]:
 
 def thinned(values: Floats) -> Floats:
     """Return a few thousand evenly spaced entries along the last axis: enough for a quantile."""
-    return values[..., :: values.shape[-1] // 4096 + 1]
+    return values[..., :: values.shape[-1] // THINNED + 1]
 
 
 def check_size(what: str, **lengths: int) -> None:

@@ -4,6 +4,8 @@ import numpy as np
 
 from locallik_pm.base.arrays import Floats
 
+ROUNDING = 1e-14  # An eigenvalue below this share of the greatest is zero.
+
 
 def packed_index(a: int, b: int) -> int:
     """Return the place of entry (a, b) in the lower half of a symmetric matrix, read by rows."""
@@ -14,7 +16,7 @@ def matrix_power(matrices: Floats, power: float) -> Floats:
     """Raise symmetric matrices to a power, on the directions in which they are positive."""
     finite = np.isfinite(matrices).all(axis=(-1, -2), keepdims=True)
     values, vectors = np.linalg.eigh(np.where(finite, matrices, 0.0))
-    positive = values > 1e-14 * values[..., -1:]
+    positive = values > ROUNDING * values[..., -1:]
     powered = np.where(positive, values, 1.0) ** power * positive
     return np.where(finite, (vectors * powered[..., None, :]) @ vectors.swapaxes(-1, -2), np.nan)
 

@@ -59,10 +59,8 @@ def _read_coef(problem: Problem, coef: Any, count: int) -> dict[int, Tensor]:
         coef = dict.fromkeys(blocks, coef)
     tensors: dict[int, Tensor] = {}
     for given, value in (coef or {}).items():
-        block, tensor = (
-            blocks[choose(given, blocks, "local parameter in coef")],
-            pt.as_tensor(value),
-        )
+        block = blocks[choose(given, blocks, "local parameter in coef")]
+        tensor = pt.as_tensor(value)
         terms = int((problem.basis.owner == block.predictors[0]).sum())
         shape = (count, len(block.predictors), terms) if block.vector else (count, terms)
         found = tuple(map(int, tensor.shape.eval()))

@@ -201,11 +201,9 @@ def _trees(
 
 def _settle(problem: LocalProblem, job: Job, out: Solution) -> None:
     """Check the parameters at each target itself, wrap angles, and blank what failed."""
-    likelihood, observations, own = (
-        problem.likelihood,
-        problem.observations,
-        problem.term.predictors,
-    )
+    likelihood = problem.likelihood
+    observations = problem.observations
+    own = problem.term.predictors
     out.coef[out.status != OK] = np.nan
     if job.mode == SOLVE and not len(observations.regressors):
         if set(problem.rows.offsets) <= {0} and 0 in own:

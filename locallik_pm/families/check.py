@@ -13,6 +13,11 @@ from locallik_pm.families.likelihood import Likelihood, likelihood_for
 from locallik_pm.families.support import Integers
 
 TOLERANCE, POINTS = 1e-5, 3
+NODES, GRID_NODES = 40_000, 160_000  # Of the rule over y; and over a vector y.
+REACH = {"vector": 5.0, "line": 22.0, "part": 5.2}  # Its ends, in asinh of the support's own scale.
+NEGLIGIBLE, STEP = 1e-16, 1e-4  # A share of the greatest mass; the step of a finite difference.
+# What the rule's own error allows between a declared part and the same from the density.
+SLOPES, TAILS, MOMENTS, ROUNDING = 1e-3, 1e-4, 1e-2, 1e-7
 
 
 def check_family(family: Family | str, known: Mapping[str, float] | None = None) -> None:
@@ -69,16 +74,14 @@ def _rule(family: Family, known: Mapping[str, float]) -> tuple[Sequence[Floats],
     support = family.support
     if isinstance(support, Integers):
         lower, upper = support.ends(known)
-        lower = lower if lower > -np.inf else min(upper, 20_000) - 40_000
-        y = np.arange(lower, min(upper, lower + 40_000) + 1.0)
+        lower = lower if lower > -np.inf else min(upper, NODES / 2) - NODES
+        y = np.arange(lower, min(upper, lower + NODES) + 1.0)
         return [y], np.zeros(y.size)
     width = family.width or 1
-    steps = round(160_000 ** (1 / width)) if width > 1 else 40_000
-    whole_line = (support.lower, support.upper) == (-np.inf, np.inf)
-    edges = np.sinh(
-        np.linspace(-1, 1, 2 * steps + 1) * (5.0 if width > 1 else 22.0 if whole_line else 5.2)
-    )
-    edges = support.from_line(edges)
+    steps = round(GRID_NODES ** (1 / width)) if width > 1 else NODES
+    kind = "line" if (support.lower, support.upper) == (-np.inf, np.inf) else "part"
+    reach = REACH["vector" if width > 1 else kind]
+    edges = support.from_line(np.sinh(np.linspace(-1, 1, 2 * steps + 1) * reach))
     y, weight = edges[1::2], np.diff(edges[::2])
     inside = (weight > 0) & (y > support.lower) & (y < support.upper)
     grids = [np.meshgrid(*[array[inside]] * width) for array in (y, weight)]
@@ -133,10 +136,8 @@ def _examine(
             f"it is not normalised: its mass over the support is {mass.sum():.6g}, not 1; "
             f"check {suspects}"
         )
-    ys, mass = (
-        [y[mass > 1e-16 * mass.max()] for y in ys],
-        mass[mass > 1e-16 * mass.max()] / mass.sum(),
-    )
+    ys = [y[mass > 1e-16 * mass.max()] for y in ys]
+    mass = mass[mass > 1e-16 * mass.max()] / mass.sum()
 
     def outputs(at: Floats, which: Any = slice(None)) -> Floats:
         return likelihood.rows.function(
@@ -157,13 +158,13 @@ def _examine(
     some = np.searchsorted(mass.cumsum(), [0.1, 0.4, 0.6, 0.9])
     here, ahead, behind = (
         outputs(eta, some),
-        *(np.array([outputs(eta + h * e, some) for e in np.eye(count)]) for h in (1e-4, -1e-4)),
+        *(np.array([outputs(eta + h * e, some) for e in np.eye(count)]) for h in (STEP, -STEP)),
     )
-    numeric = (ahead - behind) / 2e-4
+    numeric = (ahead - behind) / (2 * STEP)
     expected = np.array(
         [*numeric[:, 0], *(numeric[a, 1 + b] for a in range(count) for b in range(a + 1))]
     )
-    if not np.allclose(here[1:], expected, rtol=1e-3, atol=1e-4):
+    if not np.allclose(here[1:], expected, SLOPES, SLOPES / 10):
         problems["slope"] = (
             "its derivatives differ from finite differences; the log density must be "
             "smooth in its parameters"
@@ -183,13 +184,15 @@ def _declared_parts(
     if family.tails:
         tails = likelihood.function(functions.tails(family, likelihood.y, values), likelihood.y)
         below = mass.cumsum()[some] - mass[some] * (0.0 if family.support.discrete else 0.5)
-        if not np.allclose(np.exp(tails(*eta, *known, ys[0][some])), [below, 1 - below], atol=1e-4):
+        if not np.allclose(
+            np.exp(tails(*eta, *known, ys[0][some])), [below, 1 - below], atol=TAILS
+        ):
             problems["tails"] = "its tails differ from the integral of its density"
     if family.moments and not family.parameters[0].period:
         mean, variance = np.split(likelihood.function(family.moments(*values))(*eta, *known), 2)
         numeric = np.array(ys) @ mass, (np.array(ys) - mean[:, None]) ** 2 @ mass
         if np.isfinite(variance).all() and not np.allclose(
-            [mean, variance], numeric, rtol=1e-2, atol=1e-3
+            [mean, variance], numeric, MOMENTS, MOMENTS / 10
         ):
             problems["moments"] = "its mean or variance differs from that of its density"
     for form in family.natural:
@@ -210,6 +213,6 @@ def _declared_parts(
             for _ in block.predictors
         ]
         here, there = (function(*at, *known, *(y[some] for y in ys)) for at in (eta, moved))
-        if np.ptp(here[0] - there[0]) > 1e-7 or abs(here[1]).max() > 1e-7:
+        if np.ptp(here[0] - there[0]) > ROUNDING or abs(here[1]).max() > ROUNDING:
             problems["natural"] = "its statistics and natural parameters do not give its density"
     return problems

@@ -15,6 +15,12 @@ from locallik_pm.graphs import algebra
 from locallik_pm.graphs.evaluate import ArrayFunction
 from locallik_pm.graphs.ops import Tensor
 
+# For counts, a little slack in the log odds lets ppf(cdf(y)) be y despite rounding.
+SLACK, ROUNDING = 1e-10, 4e-16
+# A quantile is first sought at a logistic's, of so many deviations a log odds, within this width.
+GUESS_SLOPE, FURTHEST_GUESS, GUESS_WIDTH = 0.55, 4, 0.4
+ODDS_TOLERANCE, GREATEST_ODDS = 1e-9, 1e4
+
 
 class Distribution:
     """A family's functions, each built from its graph when first needed.
@@ -146,13 +152,12 @@ class Distribution:
 
         support = self.family.support
         line = support if isinstance(support, Interval) else Interval()
-        # For counts, a little slack lets ppf(cdf(y)) be y despite rounding.
-        slack = (1e-10 + 4e-16 / (1 - q)) * support.discrete
+        slack = (SLACK + ROUNDING / (1 - q)) * support.discrete
         odds = np.log(q) - np.log1p(-q) - np.minimum(slack, 1.0)
 
         def gap(t: Floats, odds: Floats, *state: Floats) -> Floats:
             below, above = self.tails(state, line.from_line(t))
-            return np.clip(below - above, -1e4, 1e4) - odds
+            return np.clip(below - above, -GREATEST_ODDS, GREATEST_ODDS) - odds
 
         with np.errstate(all="ignore"):
             mean, variance = self._rough_moments(*state)
@@ -160,12 +165,14 @@ class Distribution:
             width = abs(line.to_line(mean + np.sqrt(variance)) - centre)
             centre = np.where(np.isfinite(centre), centre, 0.0)
             width = np.maximum(np.where(np.isfinite(width), width, 1.0), support.discrete)
-            centre = centre + width * np.clip(0.55 * odds, -4, 4)
-            width = np.maximum(0.4 * width, 1e-12 * abs(centre))
+            centre = centre + width * np.clip(GUESS_SLOPE * odds, -FURTHEST_GUESS, FURTHEST_GUESS)
+            width = np.maximum(GUESS_WIDTH * width, 1e-12 * abs(centre))
             bracket = elementwise.bracket_root(
                 gap, centre - width, centre + width, args=(odds, *state)
             )
-            tolerances = {"xatol": 0.5, "fatol": 0.0} if support.discrete else {"fatol": 1e-9}
+            tolerances = (
+                {"xatol": 0.5, "fatol": 0.0} if support.discrete else {"fatol": ODDS_TOLERANCE}
+            )
             root = elementwise.find_root(
                 gap, bracket.bracket, args=(odds, *state), tolerances=tolerances
             )

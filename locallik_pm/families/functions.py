@@ -13,6 +13,8 @@ from locallik_pm.graphs.integral import inverse_integral, log_integral
 from locallik_pm.graphs.ops import Tensor
 from locallik_pm.graphs.scalarize import scalarize
 
+NEGLIGIBLE = -200.0  # A log share is held here, where its derivatives would be NaN.
+
 
 def _named(family: Family, values: Sequence[Any]) -> dict[str, Any]:
     return dict(zip(family.by_name, values, strict=True))
@@ -65,7 +67,7 @@ def log_mass(
     left = below_low < above_high
     whole = pt.switch(left, below_high, above_low)
     share = pt.switch(left, below_low, above_high) - whole
-    return whole + pt.log1mexp(pt.switch(share < -200.0, -200.0, share))
+    return whole + pt.log1mexp(pt.switch(share < NEGLIGIBLE, NEGLIGIBLE, share))
 
 
 def moments(family: Family, values: Sequence[Any], rough: bool = False) -> Sequence[Any]:

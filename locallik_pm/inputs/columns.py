@@ -12,6 +12,7 @@ from locallik_pm.base.arrays import Floats
 from locallik_pm.inputs.indexes import common_index
 
 DAY = pd.Timedelta(days=1)
+EXACT_DAYS = {"ns": 10, "us": 1e4, "ms": np.inf}  # What a float64 count of days holds exactly.
 NUMERIC = {"floating", "integer", "mixed-integer-float", "boolean", "decimal", "empty"}
 
 
@@ -65,9 +66,8 @@ class Coding:
             return values
         if self.kind == "label":
             return np.asarray(pd.Index(self.levels))[values.astype(int)]
-        # The finest unit that a float64 count of days still holds exactly.
         days = np.nanmax(abs(values), initial=0)
-        unit = "ns" if days < 10 else "us" if days < 1e4 else "ms"
+        unit = next(unit for unit, most in EXACT_DAYS.items() if days < most)
         ticks = np.round(values * (np.timedelta64(1, "D") / np.timedelta64(1, unit)))  # type: ignore[call-overload]
         spans = pd.TimedeltaIndex(ticks.astype(f"timedelta64[{unit}]"))
         if self.kind == "duration":

@@ -151,11 +151,9 @@ def with_known(
     specification: Specification, values: Mapping[str, Any], common: Sequence[str]
 ) -> Specification:
     """Return the specification with more parameters known, and those in `common` not local."""
-    table, options, likelihood = (
-        specification.table,
-        specification.options,
-        specification.likelihood,
-    )
+    table = specification.table
+    options = specification.options
+    likelihood = specification.likelihood
 
     def kept(name: str, dropped: Collection[str]) -> bool:
         return choose(name, likelihood.family.by_name, "parameter") not in dropped

@@ -158,10 +158,8 @@ def _complete(columns: dict[str, list[Column]], size: int, dropna: bool | None) 
         for position, column in enumerate(group):
             if np.isfinite(column.values).all():
                 continue
-            label, missing = (
-                describe(name, column.name, position, len(group)),
-                np.isnan(column.values),
-            )
+            label = describe(name, column.name, position, len(group))
+            missing = np.isnan(column.values)
             if name in BOUNDS:  # Dropping these would drop just the rows that are not censored.
                 refuse_rows(
                     missing & keep,
@@ -192,8 +190,6 @@ def keep_rows(column: Column, keep: Any) -> Column:
     values, coding = column.values[keep] if column.values.ndim else column.values, column.coding
     if coding.kind == "label" and not coding.ordered:
         used, codes = np.unique(values.astype(int), return_inverse=True)
-        values, coding = (
-            codes.astype(float),
-            replace(coding, levels=tuple(coding.levels[k] for k in used)),
-        )
+        values = codes.astype(float)
+        coding = replace(coding, levels=tuple(coding.levels[k] for k in used))
     return Column(column.name, values, coding)

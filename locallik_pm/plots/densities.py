@@ -24,10 +24,8 @@ SLICES, VALUES = 4, 300
 
 def plot_density(view: View, kind: str, y: Any, targets: Any, prob: float, ax: Any) -> Any:
     """Do the work of `Fit.plot_density`."""
-    kind, good = (
-        choose(kind, ["slices", "heatmap"], "kind"),
-        np.flatnonzero(~view.failed),
-    )
+    kind = choose(kind, ["slices", "heatmap"], "kind")
+    good = np.flatnonzero(~view.failed)
     view.distribution.require_order("density to draw")
     if not good.size:
         raise ValueError("Every target failed, so there is no density to draw; see status")

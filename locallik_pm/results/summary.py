@@ -34,8 +34,8 @@ def describe_model(state: State) -> dict[str, str]:
             if smoothing.neighbors
             else f"span {smoothing.span:g}"
         )
-    notes = ["global"] * (smoothing.span == np.inf) + ["chosen by leave-one-out"] * plan.automatic
-    notes += ["adaptive"] * bool(smoothing.stretch)
+    flags = {"global": smoothing.span == np.inf, "chosen by leave-one-out": plan.automatic}
+    notes = [note for note, true in (flags | {"adaptive": smoothing.stretch}).items() if true]
     kernel = smoothing.kernel if isinstance(smoothing.kernel, str) else "custom"
     facts = {
         "data": f"{y} given {', '.join(covariates.names)}, {problem.statement.rows.size:,} rows",

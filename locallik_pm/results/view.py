@@ -236,10 +236,8 @@ class View:
         entries = np.flatnonzero(np.isin(owners, block.predictors))
         axes = self.labels.block_axes(block) | {"regressor": names}
         if regressor is not None:
-            entries, axes = (
-                entries[names.index(regressor) :: len(names)],
-                self.labels.block_axes(block),
-            )
+            entries = entries[names.index(regressor) :: len(names)]
+            axes = self.labels.block_axes(block)
         return Quantity(
             lambda theta: _by_entry(np.moveaxis(theta[..., entries], -1, 0)),
             problem.levels,
@@ -248,10 +246,8 @@ class View:
 
     def derivative(self, name: str, wrt: str | None, order: Any) -> Quantity:
         """Return a derivative of a parameter along a column of x."""
-        problem, names = (
-            self.estimate.problem,
-            self.specification.covariates.continuous_names,
-        )
+        problem = self.estimate.problem
+        names = self.specification.covariates.continuous_names
         basis, order = problem.basis, whole_number(order, "The order of a derivative", 1)
         if wrt is None and len(names) > 1:
             raise ValueError(f"x has several columns; choose one of {names} with wrt=")
