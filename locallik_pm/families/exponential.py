@@ -76,10 +76,8 @@ class ExponentialFamily(Family):
 
         def logp(y: Tensor, *eta: Tensor) -> Tensor:
             if log_partition is None:
-                return (
-                    unnormalised(y, *eta)
-                    - log_integral(unnormalised, count, 0, ends, support.discrete)(*ends, *eta)[0]
-                )
+                integral = log_integral(unnormalised, count, 0, ends, support.discrete)
+                return unnormalised(y, *eta) - integral(*ends, *eta)[0]
             return unnormalised(y, *eta) - log_partition(pt.stack(eta))
 
         def is_valid(*eta: Tensor) -> Tensor:

@@ -7,8 +7,9 @@ from typing import Any
 
 import cloudpickle
 
-from locallik_pm.families.links import Link
+from locallik_pm.families.links import Link, as_link
 from locallik_pm.families.support import REALS, Support
+from locallik_pm.families.wrapped import declare
 from locallik_pm.graphs.ops import Tensor
 
 # Default degrees. A log scale with a slope can collapse onto a few rows at the edge of a window,
@@ -189,9 +190,13 @@ class Family:
         -------
         Family
         """
-        from locallik_pm.families.wrapped import wrap_distribution
-
-        return wrap_distribution(distribution, links, name, support, init)
+        if not isinstance(links, Mapping) or all(link is None for link in links.values()):
+            raise ValueError('links must give each parameter\'s link, as in {"mu": "identity"}')
+        first = next(key for key, link in links.items() if link is not None)
+        links = {key: None if link is None else as_link(link) for key, link in links.items()}
+        parameters = (Parameter(k, links[k], LOCATION if k == first else SHAPE) for k in links)
+        declared = declare(distribution, links, name, support)
+        return Family(parameters=tuple(parameters), init=init, unimodal=False, **declared)
 
 
 def _unpickle(declared: bytes) -> Family:

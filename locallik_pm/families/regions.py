@@ -9,16 +9,19 @@ from scipy.special import expit
 from locallik_pm.base.arrays import Floats, Mask
 from locallik_pm.families.distribution import Distribution
 
-ANCHORS = expit(np.r_[-20, -14, -10, -7, -5, np.linspace(-4, 4, 17), 5, 7, 10, 14, 20])
+LEVELS = expit(np.r_[-20, -14, -10, -7, -5, np.linspace(-4, 4, 17), 5, 7, 10, 14, 20])
 BETWEEN = np.arange(40) / 40
-GRID, HALVINGS = ANCHORS.size * BETWEEN.size, 40
+GRID = LEVELS.size * BETWEEN.size
+HALVINGS = 40  # Bisection then leaves 1e-12 of its bracket.
+BESIDE = 1e-3  # Of the bracket: far enough to show the density's slope through rounding.
+DEPTH = 100  # A log density this far below the peak holds no probability.
 
 
 def _grid(distribution: Distribution, state: Sequence[Any]) -> tuple[Floats, Floats]:
     """Return rising values of y for each target, and their log densities."""
-    anchors = distribution.ppf(state, ANCHORS)
-    grid = anchors[:, :-1, None] + np.diff(anchors)[:, :, None] * BETWEEN
-    grid = np.c_[grid.reshape(len(grid), -1), anchors[:, -1]]
+    quantiles = distribution.ppf(state, LEVELS)
+    grid = quantiles[:, :-1, None] + np.diff(quantiles)[:, :, None] * BETWEEN
+    grid = np.c_[grid.reshape(len(grid), -1), quantiles[:, -1]]
     if distribution.family.support.discrete:
         grid = grid.round()
     return grid, distribution.logpdf(state, [grid])
@@ -34,13 +37,8 @@ def _pack(found: Mask, values: Floats) -> Floats:
 def stacked(parts: Sequence[Floats]) -> Floats:
     """Join the results for several groups of targets, padded with NaN to the widest."""
     width = max(part.shape[1] for part in parts)
-    return np.vstack(
-        [np.pad(p, [(0, 0), (0, width - p.shape[1])], constant_values=np.nan) for p in parts]
-    )
-
-
-def _of_targets(state: Sequence[Any], targets: Any, count: int) -> list[Floats]:
-    return [np.broadcast_to(array, (count, 1))[targets, 0] for array in state]
+    pads = [np.pad(p, [(0, 0), (0, width - p.shape[1])], constant_values=np.nan) for p in parts]
+    return np.vstack(pads)
 
 
 def modes(distribution: Distribution, state: Sequence[Any]) -> Floats:
@@ -54,12 +52,12 @@ def modes(distribution: Distribution, state: Sequence[Any]) -> Floats:
     last = np.c_[fresh[:, 1:], np.ones(len(grid), bool)]
     peaks = last & (density > np.take_along_axis(padded, before, 1)) & (density >= padded[:, 2:])
     targets, cells = np.nonzero(peaks)
-    own = _of_targets(state, targets, len(grid))
+    own = [np.broadcast_to(array, (len(grid), 1))[targets, 0] for array in state]
     low = grid[targets, np.maximum(before[peaks] - 1, 0)]
     high = grid[targets, np.minimum(cells + 1, grid.shape[1] - 1)]
     for _ in range(HALVINGS):
         middle = np.floor((low + high) / 2) if whole else (low + high) / 2
-        beside = middle + (1.0 if whole else 1e-3 * (high - low))
+        beside = middle + (1.0 if whole else BESIDE * (high - low))
         rising = distribution.logpdf(own, [beside]) > distribution.logpdf(own, [middle])
         low, high = np.where(rising, beside, low), np.where(rising, high, middle)
     heights = _pack(peaks, distribution.logpdf(own, [high]))
@@ -88,14 +86,12 @@ def highest_density(
 
     with np.errstate(invalid="ignore"):
         high = density.max(axis=1)
-        low = np.maximum(np.where(density > -np.inf, density, np.inf).min(axis=1), high - 100)
+        low = np.maximum(np.where(density > -np.inf, density, np.inf).min(axis=1), high - DEPTH)
         for _ in range(HALVINGS):
             level = (low + high) / 2
             lower, upper = region(level)
-            mass = np.exp(distribution.tails(state, upper)[0]) - np.exp(
-                distribution.tails(state, lower - whole)[0]
-            )
-            enough = np.nansum(mass, axis=1) >= prob
+            below, within = (distribution.tails(state, end)[0] for end in (lower - whole, upper))
+            enough = np.nansum(np.exp(within) - np.exp(below), axis=1) >= prob
             low, high = np.where(enough, level, low), np.where(enough, high, level)
         lower, upper = region(low)
     return lower.reshape(count, -1), upper.reshape(count, -1)

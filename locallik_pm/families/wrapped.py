@@ -7,36 +7,26 @@ from typing import Any
 import numpy as np
 import pytensor.tensor as pt
 
-from locallik_pm.families.family import LOCATION, SHAPE, Family, Parameter
-from locallik_pm.families.links import as_link
+from locallik_pm.families.links import Link
 from locallik_pm.families.support import Integers, Interval, Support, find_interval
 from locallik_pm.graphs.algebra import constants, depends, scalars, simplify
 from locallik_pm.graphs.evaluate import ArrayFunction
 from locallik_pm.graphs.ops import Tensor
 from locallik_pm.graphs.scalarize import scalarize
 
+LAST_PROBE = 8.0  # A discrete support that reaches this far from 0 is taken to have no end.
 
-def wrap_distribution(
-    distribution: Any,
-    links: Mapping[str, Any],
-    name: str | None,
-    support: Support | None,
-    init: Any,
-) -> Family:
-    """Do the work of `Family.from_pymc`."""
-    if not isinstance(links, Mapping) or all(link is None for link in links.values()):
-        raise ValueError('links must give each parameter\'s link, as in {"mu": "identity"}')
+
+def declare(
+    distribution: Any, links: Mapping[str, Link | None], name: str | None, support: Support | None
+) -> dict[str, Any]:
+    """Return the fields of a `Family` that are read from a PyMC distribution."""
     build = getattr(distribution, "dist", distribution)
     if not callable(build):
         raise TypeError(
             "distribution must be a class such as pm.Gumbel, or a function of the parameters "
             "that returns a .dist(...)"
         )
-    first = next(key for key, link in links.items() if link is not None)
-    parameters = tuple(
-        Parameter(key, None if link is None else as_link(link), LOCATION if key == first else SHAPE)
-        for key, link in links.items()
-    )
     names = list(links)
 
     def variable(*values: Any) -> Any:
@@ -63,16 +53,13 @@ def wrap_distribution(
         return logp(y.astype(sample.dtype), *values)
 
     label = getattr(distribution, "__name__", "custom").strip("<>")
-    return Family(
-        name or re.sub(r"(?<=[a-z])(?=[A-Z])", "_", label).lower(),
-        parameters,
-        whole_logp,
-        support or _find_support(whole_logp, parameters, discrete),
-        pymc=lambda pm, *values: variable(*values),
-        valid=lambda *values: _passes_checks(whole_logp, values),
-        init=init,
-        unimodal=False,
-    )
+    return {
+        "name": name or re.sub(r"(?<=[a-z])(?=[A-Z])", "_", label).lower(),
+        "logp": whole_logp,
+        "support": support or _find_support(whole_logp, list(links.values()), discrete),
+        "pymc": lambda pm, *values: variable(*values),
+        "valid": lambda *values: _passes_checks(whole_logp, values),
+    }
 
 
 def _passes_checks(logp: Callable[..., Tensor], values: Any) -> Tensor:
@@ -82,15 +69,11 @@ def _passes_checks(logp: Callable[..., Tensor], values: Any) -> Tensor:
     return pt.as_tensor(np.True_) if depends(passes, [y]) else passes > 0
 
 
-def _find_support(
-    logp: Callable[..., Tensor], parameters: tuple[Parameter, ...], discrete: bool
-) -> Support:
+def _find_support(logp: Callable[..., Tensor], links: list[Link | None], discrete: bool) -> Support:
     """Find where the density is positive for some values of the parameters."""
-    y, *free = scalars(1 + len(parameters))
-    values = [
-        p.link.inverse(eta) if p.link else pt.exp(eta)
-        for p, eta in zip(parameters, free, strict=True)
-    ]
+    y, *free = scalars(1 + len(links))
+    inverses = [link.inverse if link else pt.exp for link in links]
+    values = [inverse(eta) for inverse, eta in zip(inverses, free, strict=True)]
     [graph] = simplify([scalarize(logp(y, *values))])
     density = ArrayFunction([y, *free], [graph])
     tries = np.random.default_rng(0).uniform(-3, 6, (len(free), 256, 1))
@@ -100,7 +83,6 @@ def _find_support(
 
     if not discrete:
         return Interval(*find_interval(possible, constants(graph)))
-    found = np.flatnonzero(possible(np.arange(-8.0, 9.0))) - 8.0
-    return Integers(
-        -np.inf if found[0] == -8 else found[0], np.inf if found[-1] == 8 else found[-1]
-    )
+    found = np.flatnonzero(possible(np.arange(-LAST_PROBE, LAST_PROBE + 1))) - LAST_PROBE
+    lower = -np.inf if found[0] == -LAST_PROBE else found[0]
+    return Integers(lower, np.inf if found[-1] == LAST_PROBE else found[-1])

@@ -12,7 +12,7 @@ from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.graph.traversal import ancestors, toposort
 
 from locallik_pm.graphs.backend import teach_pytensor
-from locallik_pm.graphs.ops import Tensor
+from locallik_pm.graphs.ops import NumbaOp, Tensor
 from locallik_pm.graphs.scalarize import flatten
 
 CHEAP = (ps.Add, ps.Sub, ps.Mul, ps.Neg, ps.Switch, ps.Cast, ps.LogicalComparison, ps.BinaryBitOp)
@@ -54,9 +54,8 @@ def split_terms(value: Tensor, variables: Sequence[Tensor]) -> tuple[Tensor, Ten
     if not depends(value, variables):
         return zero, value
     if value.owner and isinstance(value.owner.op.scalar_op, ps.Add | ps.Sub):
-        varying, constant = zip(
-            *(split_terms(t, variables) for t in value.owner.inputs), strict=True
-        )
+        parts = [split_terms(term, variables) for term in value.owner.inputs]
+        varying, constant = zip(*parts, strict=True)
         return value.owner.op(*varying), value.owner.op(*constant)
     return value, zero
 
@@ -91,6 +90,6 @@ def on_tensors(
     outputs: Sequence[Tensor], old: Sequence[Tensor], new: Sequence[Any]
 ) -> list[Tensor]:
     """Return graphs of scalars applied to tensors that broadcast, ready for PyMC to compile."""
-    teach_pytensor()
+    teach_pytensor(NumbaOp)
     tensors = [pt.as_tensor(value).astype("float64") for value in new]
     return vectorize_graph(flatten(outputs), dict(zip(old, tensors, strict=True)))

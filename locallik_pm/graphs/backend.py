@@ -11,7 +11,6 @@ import numpy as np
 from pytensor.link.numba import cache as disk
 
 from locallik_pm.compiled import elementary, jit, quadrature, special, vectors
-from locallik_pm.graphs.ops import NumbaOp
 
 NAMESPACE = {
     "__name__": __name__,
@@ -47,8 +46,8 @@ def compile_source(source: str, signature: Any = None, borrowed: Any = None) -> 
 
 
 @cache
-def scalar_function(op: NumbaOp) -> tuple[Any, str]:
-    """Return the operation as a Numba function of scalars, and its cache key."""
+def scalar_function(op: Any) -> tuple[Any, str]:
+    """Return a `NumbaOp` as a Numba function of scalars, and its cache key."""
     names = [f"x{i}" for i in range(op.nin)]
     result = ", ".join(f"out[{i}]" for i in range(op.nout)) if op.nout > 1 else "out"
     source = (
@@ -68,8 +67,8 @@ def borrow(node: Any) -> Any:
 
 
 @cache
-def teach_pytensor() -> None:
-    """Let PyMC compile our operations. The dispatcher is slow to import, so this waits."""
+def teach_pytensor(kind: type) -> None:
+    """Let PyMC compile a kind of operation. The dispatcher is slow to import, so this waits."""
     from pytensor.link.numba.dispatch.basic import register_funcify_and_cache_key
 
-    register_funcify_and_cache_key(NumbaOp)(lambda op, **_: scalar_function(op))
+    register_funcify_and_cache_key(kind)(lambda op, **_: scalar_function(op))

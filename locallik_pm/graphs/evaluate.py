@@ -81,14 +81,6 @@ def _step(scalar_op: Any) -> Callable[..., Any]:
             return lambda *values: [reduce(function, values)]
         return lambda *values: [function(*values)]
     inputs = scalars(scalar_op.nin)
-    return _Deferred(inputs, Elemwise(scalar_op)(*inputs, return_list=True))
-
-
-class _Deferred:
-    """Compiles an operation that NumPy lacks, when it is first used."""
-
-    def __init__(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
-        self._compile = cache(lambda: RowFunction(inputs, outputs))
-
-    def __call__(self, *values: Any) -> Floats:
-        return self._compile()(*values)
+    outputs = Elemwise(scalar_op)(*inputs, return_list=True)
+    compiled = cache(lambda: RowFunction(inputs, outputs))  # NumPy lacks it: compile on first use.
+    return lambda *values: compiled()(*values)

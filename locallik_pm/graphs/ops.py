@@ -7,7 +7,10 @@ import pytensor.tensor as pt
 from pytensor.scalar import ScalarOp
 from pytensor.tensor.elemwise import Elemwise
 
+from locallik_pm.graphs.backend import scalar_function
+
 type Tensor = Any
+SHAPE_STEP = 1e-4  # Balances truncation against rounding, for second differences too.
 
 
 class NumbaOp(ScalarOp):
@@ -35,8 +38,6 @@ class NumbaOp(ScalarOp):
 
     def impl(self, *inputs: float) -> Any:
         """Evaluate at one point, as PyTensor does to fold constants."""
-        from locallik_pm.graphs.backend import scalar_function
-
         return scalar_function(self)[0](*map(float, inputs))
 
 
@@ -70,7 +71,7 @@ def _special(name: str, nin: int, partials: Callable[..., list[Tensor]] | None) 
 
 def _shape_slope(function: Callable[[Tensor], Tensor], shape: Tensor) -> Tensor:
     """Differentiate in a shape parameter by central differences: there is no closed form."""
-    step = 1e-4 * shape / pt.sqrt(1.0 + shape)
+    step = SHAPE_STEP * shape / pt.sqrt(1.0 + shape)
     return (function(shape + step) - function(shape - step)) / (2.0 * step)
 
 

@@ -53,12 +53,6 @@ def flatten(outputs: Sequence[Tensor]) -> list[Tensor]:
     return [pt.as_tensor(entries[(0,) * entries.ndim]) for entries in _expand(outputs, {}, [])]
 
 
-def _boxed(entry: Tensor) -> np.ndarray:
-    box = np.empty((), object)
-    box[()] = entry
-    return box
-
-
 def _expand(outputs: Sequence[Tensor], given: dict[Tensor, Any], checks: list[Tensor]) -> list[Any]:
     """Run the graph on arrays whose entries are symbolic scalars, or plain numbers."""
     known = dict(given)
@@ -70,7 +64,7 @@ def _expand(outputs: Sequence[Tensor], given: dict[Tensor, Any], checks: list[Te
             return variable.data
         if hasattr(variable, "get_value"):
             return variable.get_value()
-        return _boxed(variable)
+        return np.fromiter([variable], object).reshape(())
 
     for node in toposort(outputs):
         results = _apply(node, [entries(variable) for variable in node.inputs], checks)
@@ -139,8 +133,6 @@ def _move(node: Any, inputs: list[Any], holders: range) -> list[Any]:
         array = np.asarray(inputs[position])
         numbered[position] = (len(pool) + np.arange(array.size, dtype=float)).reshape(array.shape)
         pool.extend(array.flat)
-    table = np.empty(len(pool), object)
-    for serial, entry in enumerate(pool):
-        table[serial] = entry
+    table = np.fromiter(pool, object)
     places = [np.asarray(moved).astype(int) for moved in _perform(node, numbered)]
     return [table[place.ravel()].reshape(place.shape) for place in places]

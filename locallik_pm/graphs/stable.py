@@ -26,9 +26,8 @@ def _equals(value: Any, number: float) -> bool:
 def _negated_sigmoid(value: Any) -> list[Tensor]:
     """Return [x] if the value is -sigmoid(x)."""
     factors = _inputs_of(value, ps.Mul)
-    inner = (
-        factors[1:] if len(factors) == 2 and _equals(factors[0], -1) else _inputs_of(value, ps.Neg)
-    )
+    negated = len(factors) == 2 and _equals(factors[0], -1)
+    inner = factors[1:] if negated else _inputs_of(value, ps.Neg)
     return _inputs_of(inner[0], ps.Sigmoid) if inner else []
 
 
