@@ -14,24 +14,23 @@ from locallik_pm.engine.run import window_size
 from locallik_pm.problems.local import LocalProblem
 from locallik_pm.smoothing.geometry import distinct
 
-MANY_TARGETS = 5000
+MANY_TARGETS = 5000  # Fewer are fitted exactly in little more time than the nodes would take.
 # A quadratic through every other node must meet the rest within this many standard errors. The
 # quartic through all of them, which is what is used, is then closer still.
 TOLERANCE = 0.05
 VARIANCE_RATIO = 16  # Along a cell. Beyond it, a standard error cannot be interpolated.
-SIDE, FEWEST_ROWS, MOST_COLUMNS = 5, 300, 3
+SIDE, MOST_COLUMNS = 5, 3  # A quartic's nodes; with more columns, a cell has too many.
+FEWEST_ROWS = 300  # In a smaller window, each row that enters leaves a visible kink.
+GLANCE = 200  # Points that are enough to show whether many repeat.
 FIRST_CELLS, FINEST = 18, 2**44  # The most cells to begin with, in halvings; the most along a side.
 GIVE_UP = -1
 NARROW = 4  # Cells in a radius.
-QUADRATIC = (
-    np.array(
-        [[8, 0, 0, 0, 0], [3, 0, 6, 0, -1], [0, 0, 8, 0, 0], [-1, 0, 6, 0, 3], [0, 0, 0, 0, 8]]
-    )
-    / 8
-)
+# From the values at a side's nodes to those of the quadratic through every other one.
+QUADRATIC = np.eye(SIDE)
+QUADRATIC[[1, 3]] = np.array([[3, 0, 6, 0, -1], [-1, 0, 6, 0, 3]]) / 8
 
 # A result is a named tuple of arrays by target: `status` first, then floats that include `coef`,
-# `radius`, `rows`, and the `inverse` Hessian of the coefficients in `chosen`.
+# `radius`, `n_eff`, and the `inverse` Hessian of the coefficients in `chosen`.
 type Result = Any
 
 
@@ -47,12 +46,12 @@ def at_many(
     columns = len(problem.geometry.columns)
     if len(points) <= many:
         return keep(compute(points)), np.zeros(len(points), bool)
-    rows = window_size(
-        problem, problem.geometry.targets(points[:: len(points) // 50], problem.smoothing)
-    )
+    some = problem.geometry.targets(points[:: len(points) // 50], problem.smoothing)
+    size = window_size(problem, some)
     pieces = _Pieces(points, columns, compute, keep)
-    if not problem.exact and columns <= MOST_COLUMNS and rows >= FEWEST_ROWS:
-        level = max(int(np.log2(2 * problem.size / rows) / columns) + 1, 1) + (columns == 1)
+    if not problem.exact and columns <= MOST_COLUMNS and size >= FEWEST_ROWS:
+        level = max(int(np.log2(2 * problem.size / size) / columns) + 1, 1)
+        level += columns == 1  # On a line, finer cells cost few nodes.
         groups = distinct(points[:, columns:])[1] if points.shape[1] > columns else None
         for group in range(1 if groups is None else groups.max() + 1):
             members = np.arange(len(points)) if groups is None else np.flatnonzero(groups == group)
@@ -87,7 +86,8 @@ class _Pieces:
         whole = np.array([column.max() for column in own.T]) - low
         place = own - low
         place *= 1.0 / np.where(whole > 0, whole, 1.0)
-        budget, outer = _count_distinct(own), np.ones(SIDE ** (columns - 1))
+        budget = _count_distinct(own)
+        outer = np.ones(SIDE ** (columns - 1))
         corners, halves = (np.array(list(product(range(n), repeat=columns))) for n in (SIDE, 2))
         side = 2 ** min(level, FIRST_CELLS // columns)
         cell_of = _first_cells(place, side)
@@ -114,7 +114,8 @@ class _Pieces:
             waiting = place, pending, cell_of
             left = _interpolate(waiting, side, slots, values, outer, self.table, self.between)
             place, pending, cell_of = (array[:left] for array in waiting)
-            cells, side = (2 * cells[live[~smooth], None] + halves).reshape(-1, columns), 2 * side
+            cells = (2 * cells[live[~smooth], None] + halves).reshape(-1, columns)
+            side *= 2
 
     def completed(self) -> Result:
         """Fit the points that no cell served, and return the whole result."""
@@ -132,8 +133,8 @@ class _Pieces:
 
 def _count_distinct(points: Floats) -> int:
     """Count the distinct points, unless a few of them show no repeats."""
-    first, spaced = points[:200], points[:: len(points) // 200 + 1]
-    repeats = len(distinct(first)[0]) < len(first) or len(distinct(spaced)[0]) < 100
+    first, spaced = points[:GLANCE], points[:: len(points) // GLANCE + 1]
+    repeats = len(distinct(first)[0]) < len(first) or len(distinct(spaced)[0]) < GLANCE / 2
     return len(distinct(points)[0]) if repeats else len(points)
 
 
@@ -144,13 +145,11 @@ def _verdicts(result: Result, chosen: Ints, node_of: Ints, width: Floats) -> tup
     """
     status, radius = result.status[node_of], result.radius[node_of].min(axis=1)
     alike = ((status == status[:, :1]) & (result.n_eff[node_of] >= FEWEST_ROWS / 4)).all(axis=1)
+    smooth = alike & (status[:, 0] == OK) & _passes(result, chosen, node_of, width.size)
     if radius.shape[1] != width.size:  # On a sphere, the radius is not in the cells' units.
-        return alike & (status[:, 0] == OK) & _passes(
-            result, chosen, node_of, width.size
-        ), 0 * status[:, 0]
-    smooth = (radius >= width).all(axis=1) & _passes(result, chosen, node_of, width.size)
+        return smooth, np.zeros_like(status[:, 0])
     failed = alike & (status[:, 0] != OK) & (radius >= NARROW * width).all(axis=1)
-    return failed | (alike & (status[:, 0] == OK) & smooth), status[:, 0] * failed
+    return failed | (smooth & (radius >= width).all(axis=1)), status[:, 0] * failed
 
 
 def _passes(result: Result, chosen: Ints, node_of: Ints, columns: int) -> Mask:
@@ -209,8 +208,10 @@ def _interpolate(
         if slot < GIVE_UP:
             half = GIVE_UP - 1 - slot
             for j in range(last + 1):
-                half, place[left, j] = 2 * half + (_index(place[i, j], 2 * side) & 1), place[i, j]
-            rows[left], cell_of[left], left = rows[i], half, left + 1
+                half = 2 * half + (_index(place[i, j], 2 * side) & 1)
+                place[left, j] = place[i, j]
+            rows[left], cell_of[left] = rows[i], half
+            left += 1
         if slot < 0:
             continue
         for j in range(last):

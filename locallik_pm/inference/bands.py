@@ -16,8 +16,14 @@ from locallik_pm.base.matrices import matrix_power
 from locallik_pm.base.status import OK
 from locallik_pm.inference.gaussian import Gaussian, row_sizes
 
-SUPREMUM_DRAWS, CLIMBS = 2000, 4
-FEWEST_FREEDOM, SHORT_STEP = 10, 1e-3
+SUPREMUM_DRAWS = 2000  # The level of a 95% band then errs by about half a point.
+FEWEST_FREEDOM = 10  # With fewer degrees of freedom, Student's tail would swamp the band.
+ITERATIONS = 4  # Of Frank-Wolfe, each with a Newton step, on a function that is nearly quadratic.
+SHORT_STEP = 1e-3  # In standard errors, for a slope by differences.
+SAME_DIRECTION, ARRIVED = 1e-3, 0.01  # A turn and a move too small to change an end visibly.
+PROBE = 0.01  # The share of a move over which its second derivative is measured.
+INSIDE, PEAK_MARGIN = 0.99, 1e-4  # Of the radius, and of the rise to a peak within it.
+HALVINGS = 30  # Find the edge of the valid set to 1e-9 of a deviation.
 ANGLES = np.arange(24) * np.pi / 12
 DISC = np.c_[np.cos(ANGLES), np.sin(ANGLES)]
 
@@ -59,14 +65,13 @@ class _Ball:
 
     def at(self, point: Floats) -> Floats:
         deviations = point @ self.gaussian.root.swapaxes(1, 2)
-        return self.curve.function(self.gaussian.displaced(deviations, self.curve.valid, 30))
+        return self.curve.function(self.gaussian.displaced(deviations, self.curve.valid, HALVINGS))
 
     def ends(self, radius: float) -> list[Floats]:
-        down, up = self.at(-radius * self.rise), self.at(radius * self.rise)
-        lower = -_greatest(
-            lambda p: -self.at(p), -self.centre, -down, -self.rise, radius, self.step
-        )
-        upper = _greatest(self.at, self.centre, up, self.rise, radius, self.step)
+        at, step = self.at, self.step
+        down, up = at(-radius * self.rise), at(radius * self.rise)
+        lower = -_greatest(lambda p: -at(p), -self.centre, -down, -self.rise, radius, step)
+        upper = _greatest(at, self.centre, up, self.rise, radius, step)
         # Beyond a density's peak, it may fall further on the side where it first rose.
         lower, upper = np.fmin(lower, up), np.fmax(upper, down)
         missing = np.isnan(self.centre) | np.isnan(self.gaussian.root).any(axis=(1, 2))[:, None]
@@ -78,7 +83,7 @@ def _uphill(at: Quantity, point: Floats, value: Floats | None, step: float) -> F
     axes = step * np.eye(point.shape[-1])
     rises = [at(point + axis) - (at(point - axis) if value is None else value) for axis in axes]
     rise = np.nan_to_num(np.stack(rises, axis=-1))
-    rise /= np.maximum(abs(rise).max(axis=-1, keepdims=True), 1e-300)
+    rise /= np.maximum(abs(rise).max(axis=-1, keepdims=True), np.finfo(float).tiny)
     return rise / np.maximum(np.linalg.norm(rise, axis=-1, keepdims=True), 1.0)
 
 
@@ -90,8 +95,9 @@ def _greatest(
     One that only rises needs the first step alone, which `reached` a value. A density can peak
     inside the ball.
     """
-    point, start, smooth = np.zeros_like(rise), best, step == SHORT_STEP
-    if smooth and abs(_uphill(at, radius * rise, reached, step) - rise).max() < 1e-3:
+    point, start = np.zeros_like(rise), best
+    smooth = step == SHORT_STEP
+    if smooth and abs(_uphill(at, radius * rise, reached, step) - rise).max() < SAME_DIRECTION:
         return np.fmax(best, reached)
     if rise.shape[-1] == 2:  # A density can have several peaks over a location and a scale.
         around = (np.broadcast_to(edge, (len(rise), 1, 2)) for edge in radius * DISC)
@@ -99,17 +105,17 @@ def _greatest(
             point = np.where((value > best)[..., None], candidate, point)
             best = np.fmax(best, value)
         rise = _uphill(at, point, best, step)
-    for remaining in reversed(range(CLIMBS)):
+    for remaining in reversed(range(ITERATIONS)):
         move = np.where(rise.any(axis=-1, keepdims=True), radius * rise - point, 0.0)
-        if not np.nanmax(abs(move), initial=0) > 0.01:
+        if not np.nanmax(abs(move), initial=0) > ARRIVED:
             break
         # Newton's method along the move, on the log scale, where a density is nearly quadratic.
         here, near, further = (
             np.log(v) if (start > 0).any() and not (start < 0).any() else v
-            for v in (best, at(point + 0.01 * move), at(point + 0.02 * move))
+            for v in (best, at(point + PROBE * move), at(point + 2 * PROBE * move))
         )
         bend = here + further - 2 * near
-        share = np.where(bend < 0, np.clip(0.01 * (1 - (further - here) / (2 * bend)), 0, 1), 1.0)
+        share = np.where(bend < 0, np.clip(PROBE * (1 - (further - here) / (2 * bend)), 0, 1), 1.0)
         taken = np.zeros_like(best)
         for length in [np.ones_like(best)] + [share] * bool((share < 1).any()):
             value = at(point + length[..., None] * move)
@@ -118,16 +124,14 @@ def _greatest(
         if remaining:
             rise = _uphill(at, point, best, step)
     # A peak inside is found only to rounding, and the truth may sit exactly on it.
-    inside = np.linalg.norm(point, axis=-1) < 0.99 * radius
-    return np.where(inside & smooth & (best > start), best + 1e-4 * (best - start), best)
+    inside = np.linalg.norm(point, axis=-1) < INSIDE * radius
+    return np.where(inside & smooth & (best > start), best + PEAK_MARGIN * (best - start), best)
 
 
 def _supremum(gaussian: Gaussian, balls: Sequence[_Ball], prob: float) -> float:
     """Return the quantile of the greatest standardised deviation over all targets and values."""
-    noise, greatest = (
-        gaussian.noise(SUPREMUM_DRAWS, np.random.default_rng(0)),
-        np.zeros(SUPREMUM_DRAWS),
-    )
+    noise = gaussian.noise(SUPREMUM_DRAWS, np.random.default_rng(0))
+    greatest = np.zeros(SUPREMUM_DRAWS)
     for ball in balls:
         for targets in in_pieces(len(ball.rise), SUPREMUM_DRAWS * ball.rise.shape[2], LARGE_PIECE):
             some = ball.gaussian.take(targets)
@@ -138,7 +142,7 @@ def _supremum(gaussian: Gaussian, balls: Sequence[_Ball], prob: float) -> float:
                 deviations = ball.rise[targets, values] @ standard
                 greatest = np.maximum(greatest, abs(deviations).max(axis=(0, 1)))
     # The standard errors are themselves estimates, which matters this far into the tail.
-    spread = gaussian.uncertainty
-    rows = spread.n_eff[spread.status == OK] / np.diff(gaussian.problem.basis.starts).max()
-    freedom = max(np.median(rows), FEWEST_FREEDOM) if rows.size else np.inf
+    n_eff = gaussian.uncertainty.n_eff[gaussian.uncertainty.status == OK]
+    each = n_eff / np.diff(gaussian.problem.basis.starts).max()  # For each coefficient.
+    freedom = max(np.median(each), FEWEST_FREEDOM) if each.size else np.inf
     return float(stdtrit(freedom, ndtr(np.quantile(greatest, prob))))
