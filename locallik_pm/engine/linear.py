@@ -11,6 +11,20 @@ RANK_TOLERANCE = 1e-7  # The share of a column that must lie outside the span of
 
 
 @inner
+def add_product(factor: float, a: Floats, b: Floats, into: Floats, size: int) -> None:
+    """Add a multiple of the product, entry by entry."""
+    for i in range(size):
+        into[i] += factor * (a[i] * b[i])
+
+
+@inner
+def scale(factors: Floats, values: Floats, size: int) -> None:
+    """Multiply in place, entry by entry."""
+    for i in range(size):
+        values[i] *= factors[i]
+
+
+@inner
 def cholesky(factor: Floats, moving: Mask, tolerance: float) -> bool:
     """Factor the moving part of a matrix in place. Fail if a pivot's share is below tolerance."""
     for a in range(moving.size):
@@ -52,32 +66,33 @@ def set_identity(matrix: Floats) -> None:
 
 
 @inner
-def orthogonalise(model: Model, penalty: Penalty, work: Workspace, rows: int, total: float) -> bool:
+def orthogonalise(model: Model, penalty: Penalty, work: Workspace) -> bool:
     """Make each predictor's columns orthogonal under the weights. Fail if they are dependent.
 
-    Columns with a prior stay as they are: it is stated on them, and it identifies them.
+    This is modified Gram-Schmidt. Columns with a prior stay as they are: it identifies them.
     """
     weight, weighted, triangle = work.window.weight, work.window.spare, work.triangle
-    starts = model.basis.starts
+    size, n_eff = work.size[0], work.n_eff[0]
     set_identity(triangle)
     for c in range(len(triangle)):
         if penalty.present[c]:
             continue
         column = work.design[c]
-        multiply(weight, column, weighted, rows)
-        left, removed = dot(weighted, column, rows) / total, 0.0
-        for before in range(starts[model.basis.owner[c]], c):
+        multiply(weight, column, weighted, size)
+        left = dot(weighted, column, size) / n_eff
+        removed = 0.0
+        for before in range(model.basis.starts[model.basis.owner[c]], c):
             removed += (triangle[before, c] * model.norm[before]) ** 2
         if not left > RANK_TOLERANCE**2 * (left + removed):
             return False
         triangle[c, c] = math.sqrt(left) / model.norm[c]
         shrink = 1.0 / triangle[c, c]
-        for i in range(rows):
+        for i in range(size):
             column[i] *= shrink
-        for later in range(c + 1, starts[model.basis.owner[c] + 1]):
-            overlap = dot(weighted, work.design[later], rows) * shrink
-            triangle[c, later] = overlap / (total * model.norm[c] ** 2)
-            add_multiple(-triangle[c, later], column, work.design[later], rows)
+        for later in range(c + 1, model.basis.starts[model.basis.owner[c] + 1]):
+            overlap = dot(weighted, work.design[later], size) * shrink
+            triangle[c, later] = overlap / (n_eff * model.norm[c] ** 2)
+            add_multiple(-triangle[c, later], column, work.design[later], size)
     return True
 
 
@@ -89,8 +104,8 @@ def to_working(triangle: Floats, coef: Floats) -> None:
 
 
 @inner
-def from_working(triangle: Floats, coef: Floats) -> None:
-    """Invert `to_working`."""
+def from_working(triangle: Floats, working: Floats, coef: Floats) -> None:
+    """Write the coefficients of the given design, which inverts `to_working`."""
     for a in range(coef.size - 1, -1, -1):
         later = dot(triangle[a, a + 1 :], coef[a + 1 :], coef.size - a - 1)
-        coef[a] = (coef[a] - later) / triangle[a, a]
+        coef[a] = (working[a] - later) / triangle[a, a]

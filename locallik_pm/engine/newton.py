@@ -1,27 +1,42 @@
-"""The one Newton loop: damped steps, a line search, bounds, and a verdict."""
+"""The one Newton loop: damped steps, a line search, bounds, and a verdict.
+
+The decrement is gradient · step: twice the rise that the quadratic model predicts.
+"""
 
 import numpy as np
 
 from locallik_pm.base.status import INVALID, NOT_CONVERGED, OK, UNBOUNDED
-from locallik_pm.compiled.jit import inner
+from locallik_pm.compiled.jit import inner, merged
 from locallik_pm.compiled.vectors import copy, dot
 from locallik_pm.engine.linear import cholesky, solve_factored
 from locallik_pm.engine.state import Model, Penalty, Workspace
 from locallik_pm.engine.sums import evaluate, greatest_loss
 
 # The last step is still taken, so the error that remains is about the square of these.
-STEP_TOLERANCE, GAIN_TOLERANCE = 3e-5, 1e-7
-LONGEST_STEP = 4.0
-# A scale has collapsed when it is 1e-12 of its natural size, and so the curvature this large.
+STEP_TOLERANCE, DECREMENT_TOLERANCE = 3e-5, 1e-7
+ROUGH_DECREMENT = 0.02  # A seventh of a standard error from the maximum, which does for a start.
+STALLED, STALLED_RATIO = 1e-4, 0.25  # So small a decrement that shrinks so slowly is rounding.
+FAR = 1e-3  # A relative step that is long, for one that promises no rise.
+DRIFTING, DIVERGING = 1e-6, 1e-10  # Decrements at which such a step is suspect, and conclusive.
+NO_LOSS = 1e-7  # In a row's log-likelihood: rounding.
+# A scale has collapsed when it is 1e-12 of its natural size, and so the information this large.
 COLLAPSED, COLLAPSING = 1e24, 1e12
-NUDGE = 1e-12
+LONGEST_STEP = 4.0  # In units. Further on, an exponential link is far from its quadratic model.
+ARMIJO, WOLFE = 1e-4, 0.9  # The usual constants (Nocedal and Wright, Numerical Optimization, ch. 3)
+HALVINGS, NO_STEP = 60, 1e-14  # Either leaves a step that is lost in a coefficient's last digits.
+ABSOLUTE_NOISE, RELATIVE_NOISE = 1e-7, 1e-11  # What rounding may hide in the objective.
+SINGULAR = 1e-13  # A pivot with a smaller share of its diagonal entry is rounding.
+# Damping grows by 100 while it is slight and then by 4, so that the last attempt outweighs all.
+LEAST_DAMPING, SLIGHT_DAMPING, DAMPINGS = 1e-9, 0.01, 40
+LEAST_INFORMATION = 1e-14  # For a row and a unit, so that a zero on the diagonal is damped too.
+NUDGE = 1e-12  # Keeps a coefficient strictly on its side of a bound or a kink.
 
 
 @inner
 def _side(penalty: Penalty, c: int, coef: float) -> tuple[float, float]:
     """Return the range around a coefficient in which its prior is smooth."""
-    low, high, kink = penalty.lower[c], penalty.upper[c], penalty.kink[c]
-    low, high = (kink, high) if coef >= kink else ((low, kink) if coef < kink else (low, high))
+    low = penalty.kink[c] if coef >= penalty.kink[c] else penalty.lower[c]
+    high = penalty.kink[c] if coef < penalty.kink[c] else penalty.upper[c]
     return (
         low + NUDGE * (1.0 + abs(low)) if low > -np.inf else low,
         high - NUDGE * (1.0 + abs(high)) if high < np.inf else high,
@@ -48,25 +63,25 @@ def _choose_moving(penalty: Penalty, work: Workspace) -> None:
 
 
 @inner
-def find_step(model: Model, work: Workspace, total: float, pivot: float, coupled: bool) -> bool:
+def find_step(model: Model, work: Workspace, pivot: float, coupled: bool) -> bool:
     """Solve for the Newton step. Return False if it had to be damped to point uphill.
 
     Unless `coupled`, each parameter steps as if the others stood still.
     """
-    curvature, group, count = work.here.curvature, model.group, work.step.size
+    information, group, count = work.here.information, model.group, work.step.size
     attempt, damping = 0, 0.0
-    # Try it as it is, then with the parameters uncoupled, then with ever more on the diagonal.
-    for attempt in range(40):
+    # Try it as it is, then uncoupled, then with ever more on the diagonal (Levenberg-Marquardt).
+    for attempt in range(DAMPINGS):
         apart = attempt > 0 or not coupled
         for a in range(count):
             for b in range(a + 1):
-                work.factor[a, b] = 0.0 if apart and group[a] != group[b] else curvature[a, b]
-            work.factor[a, a] += damping * (
-                abs(curvature[a, a]) + 1e-14 * total / model.unit[a] ** 2
-            )
+                work.factor[a, b] = 0.0 if apart and group[a] != group[b] else information[a, b]
+            floor = LEAST_INFORMATION * work.n_eff[0] / model.unit[a] ** 2
+            work.factor[a, a] += damping * (abs(information[a, a]) + floor)
         if cholesky(work.factor, work.moving, pivot):
             break
-        damping = 0.0 if attempt == 0 else max(1e-9, damping * (100.0 if damping < 0.01 else 4.0))
+        if attempt > 0:
+            damping = max(LEAST_DAMPING, damping * (100.0 if damping < SLIGHT_DAMPING else 4.0))
     for c in range(count):
         work.step[c] = work.here.gradient[c] if work.moving[c] else 0.0
     solve_factored(work.factor, work.step)
@@ -83,89 +98,107 @@ def _move(penalty: Penalty, work: Workspace, length: float) -> None:
 
 
 @inner
-def sharpness_of(model: Model, work: Workspace, total: float) -> float:
-    """Return the greatest curvature for each row, over a change of a coefficient's own size."""
-    greatest, here = 0.0, work.here
-    for c in range(here.coef.size):
-        size = (model.unit[c] + abs(here.coef[c])) * work.free[c]
-        greatest = max(greatest, here.curvature[c, c] * size * size / total)
+def sharpness_of(model: Model, work: Workspace) -> float:
+    """Return the greatest information in a row, over a change of a coefficient's own magnitude."""
+    greatest = 0.0
+    for c in range(work.step.size):
+        magnitude = (model.unit[c] + abs(work.here.coef[c])) * work.free[c]
+        greatest = max(greatest, work.here.information[c, c] * magnitude**2 / work.n_eff[0])
     return greatest
 
 
 @inner
-def maximise(
-    model: Model,
-    penalty: Penalty,
-    work: Workspace,
-    rows: int,
-    total: float,
-    steps: int,
-    rough: bool,
-) -> int:
-    """Climb from ``work.here`` over the free coefficients, and return a status.
+def _relative_step(model: Model, penalty: Penalty, work: Workspace) -> tuple[float, float]:
+    """Return the step's largest relative change: in any coefficient, and in one with no prior."""
+    longest = unpenalised = 0.0
+    for c in range(work.step.size):
+        change = abs(work.step[c]) / (model.unit[c] + abs(work.here.coef[c]))
+        longest = max(longest, change)
+        unpenalised = max(unpenalised, 0.0 if penalty.present[c] else change)
+    return longest, unpenalised
 
-    `total` is the sum of the weights. A `rough` climb stops near the top: it is only a start.
+
+@merged
+def _has_converged(model: Model, stride: float, decrement: float, previous: float) -> bool:
+    """Tell whether the step is short, and the decrement negligible or held up by rounding."""
+    stalled = STALLED_RATIO * previous < decrement < STALLED
+    # Steps away from the edge of the valid set are tiny at first, but they grow.
+    escaping = model.constrained and decrement > previous
+    return stride < STEP_TOLERANCE and (decrement < DECREMENT_TOLERANCE or stalled) and not escaping
+
+
+@merged
+def _has_diverged(model: Model, work: Workspace, stride: float, decrement: float) -> bool:
+    """Tell whether a long step gains nothing and costs no row anything, as under separation."""
+    return stride > FAR and decrement < DIVERGING and greatest_loss(model, work) < NO_LOSS
+
+
+@merged
+def _line_search(
+    model: Model, penalty: Penalty, work: Workspace, value: float, decrement: float, stride: float
+) -> tuple[float, bool]:
+    """Halve the step until it meets Armijo's condition, and leave that point in ``work.trial``.
+
+    Return its value, or NaN if there is none, and whether an invalid point blocked the way.
     """
-    here, trial, step, count = work.here, work.trial, work.step, work.step.size
-    value = evaluate(model, penalty, work, rows, here)
+    length = 1.0
+    for c in range(work.step.size):
+        if model.capped[c]:
+            longest = max(LONGEST_STEP * model.unit[c], model.unit[c] + abs(work.here.coef[c]))
+            length = min(length, longest / abs(work.step[c]))
+    blocked = False
+    for _ in range(HALVINGS):
+        _move(penalty, work, length)
+        reached = evaluate(model, penalty, work, work.trial)
+        # Where rounding hides the rise, the slope still shows an overshoot (Wolfe's condition).
+        hidden = abs(reached - value) < ABSOLUTE_NOISE + RELATIVE_NOISE * abs(value)
+        level = hidden and dot(work.trial.gradient, work.step, work.step.size) > -WOLFE * decrement
+        if reached - value > ARMIJO * length * decrement or level:
+            return np.nan if blocked and length * stride < NO_STEP else reached, blocked
+        blocked |= np.isnan(reached)
+        length *= 0.5
+    return np.nan, blocked
+
+
+@inner
+def maximise(model: Model, penalty: Penalty, work: Workspace, steps: int, rough: bool) -> int:
+    """Maximise from ``work.here`` over the free coefficients, and return a status."""
+    here, trial, count = work.here, work.trial, work.step.size
+    value = evaluate(model, penalty, work, here)
     if np.isnan(value):
         return INVALID
-    previous, sharpness, drifting, blocked = np.inf, 0.0, False, False
+    previous = np.inf
+    drifting = collapsing = blocked = False
     for _ in range(steps):
         _choose_moving(penalty, work)
-        concave = find_step(model, work, total, 1e-13, np.True_)
-        gain = dot(here.gradient, step, count)
-        stride, length, unruled, sharpness = 0.0, 1.0, False, sharpness_of(model, work, total)
-        for c in range(count):
-            if not work.free[c]:
-                continue
-            size = model.unit[c] + abs(here.coef[c])
-            stride = max(stride, abs(step[c]) / size)
-            unruled |= not penalty.present[c] and abs(step[c]) > 1e-3 * size
-            if model.capped[c]:
-                length = min(length, max(LONGEST_STEP * model.unit[c], size) / abs(step[c]))
+        concave = find_step(model, work, SINGULAR, np.True_)
+        decrement = dot(here.gradient, work.step, count)
+        stride, unpenalised = _relative_step(model, penalty, work)
+        sharpness = sharpness_of(model, work)
+        collapsing = sharpness > COLLAPSING
         if sharpness > COLLAPSED:
             return UNBOUNDED
-        if not gain >= 0.0:
+        if not decrement >= 0.0:
             break
-        if rough and gain < 0.02:
+        if rough and decrement < ROUGH_DECREMENT:
             return OK
-        at_rounding = 0.25 * previous < gain < 1e-4
-        # Steps away from the edge of the valid set are tiny at first, but they grow.
-        settled = (gain < GAIN_TOLERANCE or at_rounding) and not (
-            model.constrained and gain > previous
-        )
-        if concave and stride < STEP_TOLERANCE and settled:
+        if concave and _has_converged(model, stride, decrement, previous):
             _move(penalty, work, 1.0)
-            if not model.constrained or not np.isnan(evaluate(model, penalty, work, rows, trial)):
+            if not model.constrained or not np.isnan(evaluate(model, penalty, work, trial)):
                 copy(trial.coef, here.coef, count)
             return OK
-        # A long step that gains nothing, and costs no row anything, leads off to infinity.
-        drifting = unruled if gain < 1e-6 and (concave or unruled) else drifting and gain < 1e-6
-        if unruled and gain < 1e-10 and greatest_loss(model, work, rows) < 1e-7:
+        if _has_diverged(model, work, unpenalised, decrement):
             return UNBOUNDED
-
-        previous, accepted, blocked = gain, False, False
-        for _ in range(60):
-            _move(penalty, work, length)
-            reached = evaluate(model, penalty, work, rows, trial)
-            rise = reached - value
-            # Where rounding hides the rise, the slope still shows whether the step overshot.
-            hidden = abs(rise) < 1e-7 + 1e-11 * abs(value)
-            if rise > 1e-4 * length * gain or (
-                hidden and dot(trial.gradient, step, count) > -0.9 * gain
-            ):
-                accepted = True
-                break
-            blocked |= np.isnan(reached)
-            length *= 0.5
-        if not accepted or (blocked and length * stride < 1e-14):
+        # A damped step is short whatever lies ahead, so it does not clear the suspicion.
+        drifting = decrement < DRIFTING and (unpenalised > FAR or (drifting and not concave))
+        value, blocked = _line_search(model, penalty, work, value, decrement, stride)
+        if np.isnan(value):
             break
-        value = reached
+        previous = decrement
         copy(trial.coef, here.coef, count)
         copy(trial.gradient, here.gradient, count)
         for c in range(count):
-            copy(trial.curvature[c], here.curvature[c], c + 1)
+            copy(trial.information[c], here.information[c], c + 1)
     if blocked and model.constrained:
         return INVALID
-    return UNBOUNDED if drifting or sharpness > COLLAPSING else NOT_CONVERGED
+    return UNBOUNDED if drifting or collapsing else NOT_CONVERGED

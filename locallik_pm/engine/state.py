@@ -45,33 +45,57 @@ class Penalty(NamedTuple):
     home: Floats
 
 
+class Request(NamedTuple):
+    """What to compute. An empty array means that its input or output is not used."""
+
+    targets: Floats
+    mode: int
+    given: Floats
+    skip: Ints  # For each target, a row to leave out.
+    chosen: Ints  # The coefficients whose inverse Hessian, covariance and projections are wanted.
+    robust: bool
+    buckets: Ints
+    signs: Floats
+    run: int  # So many targets follow on from each other before one starts from scratch.
+    stop: Ints  # Set to 1 from outside to end early.
+
+
 class Point(NamedTuple):
     """Coefficients, with the objective's gradient and the lower half of its negated Hessian."""
 
     coef: Floats
     gradient: Floats
-    curvature: Floats
+    information: Floats
 
 
 class Workspace(NamedTuple):
     """One thread's scratch space."""
 
     window: Window
+    size: Ints  # How many of the window's rows are in use,
+    n_eff: Floats  # and the sum of their weights.
+    origin: Floats
     data: Floats
     design: Floats
-    slots: Floats  # The row function's buffer.
-    lines: Floats  # Spare vectors as long as a slot.
+    slots: Floats  # The row function's buffer, for a chunk of rows. The next three are its outputs.
+    values: Floats
+    scores: Floats
+    hessians: Floats  # Their lower halves.
+    variances: Floats  # For each row of the chunk, the lower half of X H⁻¹ Xᵀ,
+    system: Floats  # and I less its hat matrix.
+    line: Floats  # Spare, as long as a chunk.
     prior_slots: Floats
     here: Point
     trial: Point
     step: Floats
+    spare: Floats  # As long as a step.
     free: Mask
     moving: Mask
-    factor: Floats
+    factor: Floats  # Cholesky's, of the information.
     triangle: Floats  # The design as given is the working design times this.
     inverse: Floats
+    bread: Floats  # From the working gradient to the chosen coefficients.
     meat: Floats
-    mapped: Floats
 
 
 class Last(NamedTuple):
@@ -93,25 +117,39 @@ def make_last(space: Space, model: Model) -> Last:
     return Last(np.full(1, -1), np.zeros(1), shift, stretch, *np.zeros((4, model.start.size)))
 
 
+def make_slots(model: Model) -> Floats:
+    """Allocate the row function's inputs and outputs, and a last slot that stays 1."""
+    k = model.base.size
+    slots = aligned(k + model.columns + 1 + k + k * (k + 1) // 2 + 1, CHUNK)
+    slots[-1] = 1.0
+    return slots
+
+
 def make_workspace(space: Space, model: Model, room: int) -> Workspace:
     """Allocate for windows of up to `room` rows."""
-    count, predictors = model.start.size, model.base.size
-    pairs = predictors * (predictors + 1) // 2
+    count, k = model.start.size, model.base.size
+    slots = make_slots(model)
+    outputs = slots[k + model.columns : -1]
     return Workspace(
-        make_window(space, room),
-        aligned(len(model.table), room),
-        aligned(count, room),
-        aligned(2 * predictors + model.columns + 1 + pairs, CHUNK),
-        aligned(2 + 2 * predictors * predictors, CHUNK),
-        aligned(5, CHUNK),
-        Point(np.empty(count), np.empty(count), np.empty((count, count))),
-        Point(np.empty(count), np.empty(count), np.empty((count, count))),
-        np.empty(count),
-        np.empty(count, np.bool_),
-        np.empty(count, np.bool_),
-        np.empty((count, count)),
-        np.empty((count, count)),
-        np.empty((count, count)),
-        np.empty((count, count)),
-        np.empty((count, count)),
+        window=make_window(space, room),
+        size=np.zeros(1, np.int64),
+        n_eff=np.zeros(1),
+        origin=np.zeros(1),
+        data=aligned(len(model.table), room),
+        design=aligned(count, room),
+        slots=slots,
+        values=outputs[0],
+        scores=outputs[1 : 1 + k],
+        hessians=outputs[1 + k :],
+        variances=aligned(k * (k + 1) // 2, CHUNK),
+        system=aligned(k * k, CHUNK).reshape(k, k, -1),
+        line=aligned(1, CHUNK)[0],
+        prior_slots=aligned(5, CHUNK),
+        here=Point(np.empty(count), np.empty(count), np.empty((count, count))),
+        trial=Point(np.empty(count), np.empty(count), np.empty((count, count))),
+        step=np.empty(count),
+        spare=np.empty(count),
+        free=np.empty(count, np.bool_),
+        moving=np.empty(count, np.bool_),
+        **{m: np.empty((count, count)) for m in ("factor", "triangle", "inverse", "bread", "meat")},
     )

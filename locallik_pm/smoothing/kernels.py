@@ -10,6 +10,7 @@ NAMES = ("tricube", "epanechnikov", "bisquare", "triangular", "uniform", "gaussi
 TRICUBE, EPANECHNIKOV, BISQUARE, TRIANGULAR, UNIFORM, GAUSSIAN, CUSTOM = range(7)
 
 EDGE = 1e-10  # A row this near the edge is on it, so that rounding in x does not decide.
+GAUSSIAN_EXTENT = 37.0  # Further out, the weight underflows.
 
 
 @entry
@@ -18,7 +19,7 @@ def extent_of(kernel: int) -> float:
     if kernel == CUSTOM:
         return math.inf
     if kernel == GAUSSIAN:
-        return 37.0  # Further out, the weight underflows.
+        return GAUSSIAN_EXTENT
     return 1.0 + EDGE if kernel == UNIFORM else 1.0 - EDGE
 
 

@@ -9,7 +9,10 @@ from locallik_pm.compiled.jit import inlined, inner
 from locallik_pm.smoothing.geometry import Space
 from locallik_pm.smoothing.tree import next_node
 
-BINS = 256
+BINS = 256  # Of a histogram that narrows the search for a quantile, and fits in the first cache.
+NO_MASS = 1e-9  # Rounding in a sum of masses.
+SLACK, LEAST_SLACK = 1.0 + 1e-6, 1e-20  # On a box's squared distance, which rounds unlike a row's.
+TIED = 1e-300  # The reciprocal of a smaller range would overflow.
 HALF_TURN = 0.5 + 1e-9  # A row just opposite the target is behind it, however x is rounded.
 NEAR, FAR = -1.0, 1.0
 
@@ -66,9 +69,10 @@ def collect(
 
     Returns their number. If that is more than there is room for, the lists are not complete.
     """
-    size, node, columns = 0, np.int64(1), space.metric.size
+    columns = space.metric.size
+    size, node = 0, np.int64(1)
     while node:
-        if _box_distance(space, node, target, NEAR) > limit * (1.0 + 1e-6) + 1e-20:
+        if _box_distance(space, node, target, NEAR) > limit * SLACK + LEAST_SLACK:
             node = next_node(node)
             continue
         if 2 * node < len(space.boxes) and _box_distance(space, node, target, FAR) > limit:
@@ -83,12 +87,8 @@ def collect(
         distances[:count] = 0.0
         shares[:count] = 1.0
         for j in range(columns):
-            x, period, centre, metric = (
-                space.x[j, first:],
-                space.period[j],
-                target[j],
-                space.metric[j],
-            )
+            x, centre = space.x[j, first:], target[j]
+            period, metric = space.period[j], space.metric[j]
             for i in range(count):
                 distances[i] += (wrapped(x[i] - centre, period) * metric) ** 2
         for j in range(space.borrow.size):
@@ -96,7 +96,8 @@ def collect(
             ordered = space.ordered[j]
             for i in range(count):
                 steps = abs(codes[i] - level)
-                shares[i] *= 1.0 if steps == 0 else (borrow ** int(steps) if ordered else borrow)
+                if steps != 0:
+                    shares[i] *= borrow ** int(steps) if ordered else borrow
         for i in range(count):
             distance, kept = distances[i], shares[i]
             index[size], squared[size], share[size] = first + i, distance, kept
@@ -112,9 +113,8 @@ def first_guess(space: Space, target: Floats, count: float) -> float:
         if space.boxes[2 * node, 1, -1] - space.boxes[2 * node, 0, -1] < count:
             break
         node *= 2
-        node += _box_distance(space, node + 1, target, NEAR) < _box_distance(
-            space, node, target, NEAR
-        )
+        left = _box_distance(space, node, target, NEAR)
+        node += _box_distance(space, node + 1, target, NEAR) < left
     near = _box_distance(space, node, target, NEAR)
     return near + 0.5 * (_box_distance(space, node, target, FAR) - near)
 
@@ -122,7 +122,7 @@ def first_guess(space: Space, target: Floats, count: float) -> float:
 @inner
 def farthest(space: Space, target: Floats) -> float:
     """Return a squared distance that holds every row."""
-    return _box_distance(space, np.int64(1), target, FAR) * (1.0 + 1e-6)
+    return _box_distance(space, np.int64(1), target, FAR) * SLACK
 
 
 @inner
@@ -131,14 +131,14 @@ def weighted_kth(values: Floats, mass: Floats, size: int, wanted: float, bins: F
     low, high = math.inf, 0.0
     for i in range(size):
         low, high = min(low, values[i]), max(high, values[i])
-    while high - low > 1e-300:
+    while high - low > TIED:
         count = min(size, BINS)
         stretch = (count - 0.5) / (high - low)
         bins[:count] = 0.0
         for i in range(size):
             bins[np.uint32((values[i] - low) * stretch)] += mass[i]
         chosen = 0
-        while chosen < count - 1 and bins[chosen] < wanted - 1e-9:
+        while chosen < count - 1 and bins[chosen] < wanted - NO_MASS:
             wanted -= bins[chosen]
             chosen += 1
         kept, start, low, high = 0, low, math.inf, 0.0

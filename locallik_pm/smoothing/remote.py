@@ -5,15 +5,16 @@ import numpy as np
 from locallik_pm.base.arrays import Floats, Mask, thinned
 
 ISOLATION, TYPICAL_GAPS = 0.25, 5.0  # The least gap: in interquartile ranges; in median gaps.
-FEWEST_ROWS = 20
+FEWEST_ROWS = 20  # Fewer say too little of a typical gap.
+ON_FACE = 1e-9  # Rounding must not put a row outside its own hull.
 
 
 def isolated(points: Floats) -> Mask:
     """Tell which points, shaped (coordinate, point), lie far from all the others but one."""
-    spread = np.ptp(np.quantile(thinned(points), [0.25, 0.75], axis=1), axis=0)
-    if points.shape[1] < FEWEST_ROWS or not spread.any():
+    iqr = np.ptp(np.quantile(thinned(points), [0.25, 0.75], axis=1), axis=0)
+    if points.shape[1] < FEWEST_ROWS or not iqr.any():
         return np.zeros(points.shape[1], bool)
-    gaps = _second_nearest(points[spread > 0] / spread[spread > 0, None])
+    gaps = _second_nearest(points[iqr > 0] / iqr[iqr > 0, None])
     return gaps > max(ISOLATION, TYPICAL_GAPS * np.median(thinned(gaps)))
 
 
@@ -37,7 +38,7 @@ def outside_hull(rows: Floats, points: Floats) -> Mask:
     except QhullError:  # The rows are collinear, so the ranges say all there is to say.
         return outside
     for face in faces:
-        outside |= points @ face[:-1] + face[-1] > 1e-9
+        outside |= points @ face[:-1] + face[-1] > ON_FACE
     return outside
 
 
@@ -51,5 +52,5 @@ def outside_on_sphere(rows: Floats, points: Floats) -> Mask:
     low, width = flat.min(axis=0), np.maximum(np.ptp(flat, axis=0), 1e-16)
     flat, seen = (flat - low) / width, (seen - low) / width
     outside = ~ahead
-    outside[ahead] = (abs(seen - 0.5) > 0.5 + 1e-9).any(axis=1) | outside_hull(flat, seen)
+    outside[ahead] = (abs(seen - 0.5) > 0.5 + ON_FACE).any(axis=1) | outside_hull(flat, seen)
     return outside

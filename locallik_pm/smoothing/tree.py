@@ -5,7 +5,8 @@ import numpy as np
 from locallik_pm.base.arrays import Floats, Ints
 from locallik_pm.compiled.jit import compiled, inner
 
-LEAF = 32
+LEAF = 32  # Rows that are quicker to scan than to split.
+FEWEST_KEYED, LEAST_WIDTH = 5000, 1e-280  # Below these, keys save no time, or overflow.
 
 
 def spatial_order(points: Floats) -> Ints:
@@ -23,13 +24,12 @@ def _sorting_order(x: Floats) -> Ints:
     """Return the argsort. On many rows, sorting integers that hold x and its row is far faster."""
     bits, low = x.size.bit_length(), x.min()
     width = x.max() - low
-    if x.size < 5000 or not 1e-280 < width < np.inf:
+    if x.size < FEWEST_KEYED or not LEAST_WIDTH < width < np.inf:
         return np.argsort(x)
     keys = _keys(x, low, 2.0 ** (62 - bits) / width, bits)
     keys.sort()
     close = _unpack(keys, bits)
-    if close.size:
-        keys[close] = keys[close][np.argsort(x[keys[close]], stable=True)]
+    keys[close] = keys[close][np.argsort(x[keys[close]], stable=True)]
     return keys
 
 

@@ -15,6 +15,11 @@ from locallik_pm.compiled.vectors import aligned, copy, dot, total_of
 from locallik_pm.smoothing import neighbors
 from locallik_pm.smoothing.geometry import EARTH_RADIUS, Space
 from locallik_pm.smoothing.kernels import apply_kernel, extent_of
+from locallik_pm.smoothing.neighbors import HALF_TURN, NO_MASS, rank_on_line
+
+FIRST_ROOM = 1024  # Rows. Most windows fit, and one that does not asks for more.
+MARGIN, MOST_GROWTH = 1.2, 4.0  # On a squared distance: searching twice costs more than too far.
+LEAST_LIMIT = 1e-12  # Of the greatest squared distance, so that a limit of 0 can grow.
 
 
 class Window(NamedTuple):
@@ -33,14 +38,16 @@ class Window(NamedTuple):
     spare: Floats
     bins: Floats
     radius: Floats  # For each column, in its own units.
+    ranges: Ints  # On a line, the first row and the end around each of `centres`.
+    centres: Floats  # The target, moved by -1, 0 and 1 periods.
 
 
 def make_window(space: Space, room: int) -> Window:
     """Allocate a window."""
     columns = space.metric.size
     lines = aligned(4 + columns, room)
-    index, bins = np.empty(room, np.int64), np.empty(neighbors.BINS)
-    return Window(index, lines[4:], lines[0], lines[1], lines[2], lines[3], bins, np.empty(columns))
+    small = np.empty(neighbors.BINS), np.empty(columns), np.zeros((3, 2), np.int64), np.zeros(3)
+    return Window._make((np.empty(room, np.int64), lines[4:], *lines[:4], *small))
 
 
 @inner
@@ -53,42 +60,30 @@ def _squared_limit(space: Space, radius: float) -> float:
     """Return the greatest squared distance, as the tree measures it, that has weight."""
     limit = radius * extent_of(space.kernel) if radius > 0 else 0.0
     if space.sphere and space.metric[0] > 0:
-        angle = limit / (2 * EARTH_RADIUS * space.metric[0])
-        limit = (
-            2 * EARTH_RADIUS * space.metric[0] * math.sin(angle) if angle < math.pi / 2 else np.inf
-        )
+        diameter = 2 * EARTH_RADIUS * space.metric[0]
+        limit = diameter * math.sin(limit / diameter) if limit / diameter < math.pi / 2 else np.inf
     return limit * limit
 
 
 @inner
-def radius_on_line(space: Space, target: Floats) -> float:
-    """Return a window's radius, in the space's metric."""
-    if not space.by_neighbors:
-        return target[-1]
-    count = min(int(target[-1]), space.counted.size // (3 if space.period[0] else 1))
-    return neighbors.kth_on_line(space.counted, target[0], count) * space.metric[0]
-
-
-@inner
-def range_on_line(space: Space, centre: float, radius: float, turn: int) -> tuple[int, int]:
-    """Return the first row and the end of a window, around the centre moved by -1, 0 or 1 periods.
-
-    No row is in two of these ranges.
-    """
-    x, period = space.x[0], space.period[0]
-    if turn and not period:
-        return 0, 0
+def locate_on_line(space: Space, target: Floats, window: Window) -> tuple[int, float]:
+    """Set the window's ranges, which share no row. Return their size, and the radius."""
+    x, period, radius = space.x[0], space.period[0], target[-1]
+    if space.by_neighbors:
+        count = min(int(target[-1]), space.counted.size // (3 if period else 1))
+        radius = neighbors.kth_on_line(space.counted, target[0], count) * space.metric[0]
     limit = radius / space.metric[0] * extent_of(space.kernel) if radius > 0 else 0.0
-    first = neighbors.rank_on_line(x, centre + turn * period, -limit, False)
-    end = neighbors.rank_on_line(x, centre + turn * period, limit, True)
-    if period:
-        behind, ahead = (
-            (turn - neighbors.HALF_TURN) * period,
-            (turn + 1 - neighbors.HALF_TURN) * period,
-        )
-        first = max(first, neighbors.rank_on_line(x, centre, behind, False))
-        end = min(end, neighbors.rank_on_line(x, centre, ahead, False))
-    return first, max(first, end)
+    size = 0
+    for turn in range(-1, 2) if period else range(1):
+        centre = window.centres[1 + turn] = target[0] + turn * period
+        first = rank_on_line(x, centre, -limit, False)
+        end = rank_on_line(x, centre, limit, True)
+        if period:
+            first = max(first, rank_on_line(x, target[0], (turn - HALF_TURN) * period, False))
+            end = min(end, rank_on_line(x, target[0], (turn + 1 - HALF_TURN) * period, False))
+        window.ranges[1 + turn, 0], window.ranges[1 + turn, 1] = first, max(first, end)
+        size += max(end - first, 0)
+    return size, radius
 
 
 @merged
@@ -100,22 +95,20 @@ def _search(space: Space, target: Floats, hint: float, window: Window) -> tuple[
     if space.by_neighbors:
         wanted, everything = target[-1], neighbors.farthest(space, target)
         limit = neighbors.first_guess(space, target, wanted)
-        limit = min(limit, 1.2 * hint * hint) if hint > 0 else limit
+        limit = min(limit, MARGIN * hint * hint) if hint > 0 else limit
         while True:
             size = neighbors.collect(space, target, limit, index, squared, share)
             if size > index.size:
                 return size, radius
             found = 0.0
             for i in range(size):
-                values[i], masses[i] = (
-                    squared[i],
-                    share[i] * mass[index[i]] if mass.size else share[i],
-                )
+                values[i] = squared[i]
+                masses[i] = share[i] * mass[index[i]] if mass.size else share[i]
                 found += masses[i]
-            if found >= wanted - 1e-9 or limit >= everything:
+            if found >= wanted - NO_MASS or limit >= everything:
                 break
-            growth = min(1.2 * (wanted / max(found, 1e-9)) ** (2.0 / space.metric.size), 4.0)
-            limit = max(limit * growth, 1e-12 * everything)
+            growth = MARGIN * (wanted / max(found, NO_MASS)) ** (2.0 / space.metric.size)
+            limit = max(limit * min(growth, MOST_GROWTH), LEAST_LIMIT * everything)
         wanted = min(wanted, found)
         radius = math.sqrt(neighbors.weighted_kth(values, masses, size, wanted, window.bins))
         if space.sphere:
@@ -140,34 +133,35 @@ def select_rows(
     number beyond the window's room asks for a larger window.
     """
     index, share, case = window.rows, window.single, space.weight
-    weight, square = window.weight, window.square
     if len(space.boxes):
         size, radius = _search(space, target, hint, window)
     else:
-        size, radius = 0, radius_on_line(space, target)
-        for turn in range(-1, 2):
-            first, end = range_on_line(space, target[0], radius, turn)
-            listed = index[min(size, index.size) :]
-            for i in range(min(end - first, listed.size)):
-                listed[i] = first + i
-            size += end - first
-        share[: min(size, index.size)] = 1.0
+        size, radius = locate_on_line(space, target, window)
+        if size <= index.size:
+            listed = index
+            for turn in range(len(window.ranges)):
+                first, end = window.ranges[turn, 0], window.ranges[turn, 1]
+                for i in range(end - first):
+                    listed[i] = first + i
+                listed = listed[end - first :]
+            share[:size] = 1.0
     if size > index.size:
         return size, radius
     if skip >= 0 or custom.size:
         found, size = size, 0
         for i in range(found):
             row = index[i]
-            index[size], share[size] = row, share[i] * custom[row] if custom.size else share[i]
+            index[size] = row
+            share[size] = share[i] * custom[row] if custom.size else share[i]
             size += (row != skip) & (share[size] > 0.0)
     if case.size:
         for i in range(size):
             share[i] *= case[index[i]]
-    copy(share, weight, size)
+    copy(share, window.weight, size)
     if space.square.size:
         for i in range(size):
-            square[i] = space.square[index[i]]
-        set_singles(weight, square, share, size)
+            window.square[i] = space.square[index[i]]
+        set_singles(window.weight, window.square, share, size)
     gather(space.x, index, size, window.z)
     return size, radius
 
@@ -212,7 +206,7 @@ def _flatten_sphere(target: Floats, z: Floats, size: int) -> None:
 def weigh(
     space: Space, target: Floats, radius: float, size: int, pooled: bool, window: Window
 ) -> float:
-    """Turn the window's x into z, and apply the kernel. Return the factor on the weights.
+    """Turn the window's x into z, and apply the kernel. Return the weights' scale.
 
     Only a window of `pooled` rows comes with its squares filled in.
     """
@@ -221,7 +215,8 @@ def weigh(
     if space.sphere:
         _flatten_sphere(target, window.z, size)
     for j in range(space.metric.size):
-        z, period, centre = window.z[j], space.period[j], 0.0 if space.sphere else target[j]
+        z, period = window.z[j], space.period[j]
+        centre = 0.0 if space.sphere else target[j]
         window.radius[j] = radius / space.metric[j] if space.metric[j] > 0 else space.reach[j]
         stretch = 1.0 / window.radius[j] if window.radius[j] > 0 else 0.0
         counted = 1.0 if space.metric[j] > 0 else 0.0
@@ -237,12 +232,12 @@ def weigh(
     for i in range(size):  # Before it is squared, lest the square underflow.
         kernel[i] *= share
         square[i] = square[i] * kernel[i] * kernel[i] if pooled else (weight[i] * kernel[i]) ** 2
-    rows = 1.0 / total_of(square, size)
+    n_eff = 1.0 / total_of(square, size)
     for i in range(size):
-        weight[i] *= kernel[i] * rows
-        single[i] *= kernel[i] * rows
-        square[i] *= rows * rows
-    return share * rows
+        weight[i] *= kernel[i] * n_eff
+        single[i] *= kernel[i] * n_eff
+        square[i] *= n_eff * n_eff
+    return share * n_eff
 
 
 @entry
@@ -255,7 +250,7 @@ def _fill(whole: Space, target: Floats, custom: Floats, room: Window) -> int:
 
 
 def _listed(space: Space, target: Floats, custom: Floats) -> tuple[Ints, Floats, Floats]:
-    size, room = 1024, 0
+    size, room = FIRST_ROOM, 0
     while size > room:
         room = min(2 * size, space.x.shape[1])
         window = make_window(space, room)

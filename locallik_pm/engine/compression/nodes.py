@@ -10,18 +10,13 @@ import numpy as np
 
 from locallik_pm.base.arrays import Floats, Ints
 from locallik_pm.compiled.jit import CHUNK, call_rows, entry, inner
-from locallik_pm.compiled.vectors import (
-    add_multiple,
-    add_three,
-    aligned,
-    copy,
-    dots,
-    multiply,
-    three,
-)
-from locallik_pm.engine.state import Model
+from locallik_pm.compiled.vectors import add_multiple, add_three, aligned, dots, multiply, three
+from locallik_pm.engine.linear import scale
+from locallik_pm.engine.state import Model, make_slots
 from locallik_pm.engine.sums import load_rows
 from locallik_pm.smoothing.geometry import Space
+
+NO_WIDTH = 1e-300  # Its reciprocal would overflow: the block's rows all tie.
 
 
 class Mixture(NamedTuple):
@@ -39,53 +34,22 @@ def features(model: Model, table: Floats, probes: Floats, factors: Ints) -> Floa
     Each row of `factors` names two outputs of the row function; -1 stands for 1.
     """
     values = np.ones((1 + len(probes) * len(factors), table.shape[1]))
-    _fill_features(model, table, 0, table.shape[1], probes, factors, _slots(model), values)
+    own = model._replace(table=table)
+    _fill_features(own, 0, table.shape[1], probes, factors, make_slots(model), values)
     return values
-
-
-def _slots(model: Model) -> Floats:
-    count = model.base.size
-    slots = aligned(2 * count + model.columns + 2 + count * (count + 1) // 2, CHUNK)
-    slots[-1] = 1.0
-    return slots
 
 
 @entry
 def _fill_features(
-    model: Model,
-    table: Floats,
-    first: int,
-    size: int,
-    probes: Floats,
-    factors: Ints,
-    slots: Floats,
-    values: Floats,
+    model: Model, first: int, size: int, probes: Floats, factors: Ints, slots: Floats, into: Floats
 ) -> None:
     for probe in range(len(probes)):
-        out = load_rows(model, table, first, size, probes[probe], slots)
+        out = load_rows(model, model.table, first, size, probes[probe], slots)
         call_rows(model.address, size, slots)
         outputs = slots[out:]  # The last slot stays 1.
         for f in range(len(factors)):
-            feature = values[1 + probe * len(factors) + f]
+            feature = into[1 + probe * len(factors) + f]
             multiply(outputs[factors[f, 0]], outputs[factors[f, 1]], feature, size)
-
-
-@inner
-def to_nodes(
-    u: Floats, mass: Floats, size: int, cosines: Floats, lines: Floats, into: Floats
-) -> None:
-    """Move masses at points u in [-1, 1] to the nodes, keeping their sums against polynomials."""
-    count = len(cosines)
-    copy(u, lines[1], size)
-    for order in range(2, count):
-        before, last, this = lines[order - 2], lines[order - 1], lines[order]
-        for i in range(size):
-            this[i] = 2.0 * u[i] * last[i] - before[i]
-    for a in range(len(into)):
-        for order in range(0, count, 3):
-            p, q, r = dots(mass[a], lines[0], three(lines, order, count, 0), size)
-            sums = p, q if order + 1 < count else 0.0, r if order + 2 < count else 0.0
-            add_three(sums, three(cosines, order, count, 0), into[a], count)
 
 
 class Room(NamedTuple):
@@ -95,9 +59,24 @@ class Room(NamedTuple):
     cosines: Floats  # From Chebyshev moments to the nodes' weights.
     slots: Floats
     values: Floats
-    u: Floats
     mass: Floats
-    lines: Floats  # Chebyshev polynomials at u, from the constant on.
+    lines: Floats  # Chebyshev polynomials at points u in [-1, 1]: 1, u, 2u² - 1, ...
+
+
+@inner
+def to_nodes(room: Room, size: int, into: Floats) -> None:
+    """Move the masses at points u to the nodes, keeping their sums against polynomials."""
+    lines, count = room.lines, room.nodes.size
+    u = lines[1]
+    for order in range(2, count):
+        before, last, this = lines[order - 2], lines[order - 1], lines[order]
+        for i in range(size):
+            this[i] = 2.0 * u[i] * last[i] - before[i]
+    for a in range(len(into)):
+        for order in range(0, count, 3):
+            p, q, r = dots(room.mass[a], lines[0], three(lines, order, count, 0), size)
+            sums = p, q if order + 1 < count else 0.0, r if order + 2 < count else 0.0
+            add_three(sums, three(room.cosines, order, count, 0), into[a], count)
 
 
 def chebyshev_nodes(count: int) -> Floats:
@@ -114,7 +93,7 @@ def make_room(model: Model, mixture: Mixture, count: int, channels: int) -> Room
     values, lines = aligned(features, CHUNK), aligned(max(count, 2), CHUNK)
     values[0] = lines[0] = 1.0
     mass = aligned(kinds * channels, CHUNK)
-    return Room(nodes, cosines, _slots(model), values, np.empty(CHUNK), mass, lines)
+    return Room(nodes, cosines, make_slots(model), values, mass, lines)
 
 
 @entry
@@ -132,19 +111,18 @@ def pool_rows(
 
     With no channels, the rows count once each.
     """
-    u, probes, factors = room.u, mixture.probes, mixture.factors
+    u, probes, factors = room.lines[1], mixture.probes, mixture.factors
     for block in range(len(ranges)):
         low, width = ends[block, 0], ends[block, 1] - ends[block, 0]
-        stretch = 2.0 / width if width > 1e-300 else 0.0
+        stretch = 2.0 / width if width > NO_WIDTH else 0.0
         for first in range(ranges[block, 0], ranges[block, 1], CHUNK):
-            size, rows = min(CHUNK, ranges[block, 1] - first), x[first:]
-            _fill_features(
-                model, model.table, first, size, probes, factors, room.slots, room.values
-            )
-            _mix(mixture.mixing, room.values, channels, first, size, room.mass)
+            size = min(CHUNK, ranges[block, 1] - first)
+            _fill_features(model, first, size, probes, factors, room.slots, room.values)
+            _mix(mixture.mixing, channels, first, size, room)
+            own = x[first:]
             for i in range(size):
-                u[i] = (rows[i] - low) * stretch - 1.0
-            to_nodes(u, room.mass, size, room.cosines, room.lines, weights[block])
+                u[i] = (own[i] - low) * stretch - 1.0
+            to_nodes(room, size, weights[block])
 
 
 def weight_channels(space: Space) -> Floats:
@@ -155,18 +133,13 @@ def weight_channels(space: Space) -> Floats:
 
 
 @inner
-def _mix(
-    mixing: Floats, values: Floats, channels: Floats, first: int, size: int, mass: Floats
-) -> None:
-    kinds = len(mixing)
-    for a in range(kinds):
-        shares = mass[a]
+def _mix(mixing: Floats, channels: Floats, first: int, size: int, room: Room) -> None:
+    for a in range(len(mixing)):
+        shares = room.mass[a]
         shares[:size] = mixing[a, 0]
         for f in range(1, mixing.shape[1]):
-            add_multiple(mixing[a, f], values[f], shares, size)
+            add_multiple(mixing[a, f], room.values[f], shares, size)
         for c in range(1, len(channels)):
-            multiply(shares, channels[c, first:], mass[c * kinds + a], size)
+            multiply(shares, channels[c, first:], room.mass[c * len(mixing) + a], size)
         if len(channels):
-            weight = channels[0, first:]
-            for i in range(size):
-                shares[i] *= weight[i]
+            scale(channels[0, first:], shares, size)
