@@ -13,6 +13,7 @@ import numpy as np
 
 from locallik_pm.base.arrays import Floats, Ints, Mask, in_pieces
 from locallik_pm.base.status import NOT_CONVERGED, OK
+from locallik_pm.engine.compression.acceptance import agree, has_heavy_rows
 from locallik_pm.engine.compression.mixtures import NODES
 from locallik_pm.engine.compression.pooling import (
     Recipe,
@@ -23,7 +24,7 @@ from locallik_pm.engine.compression.pooling import (
     pool,
     with_radii,
 )
-from locallik_pm.engine.driver import AGREEMENT, EVALUATE, SOLVE, Solution, has_heavy_rows
+from locallik_pm.engine.driver import EVALUATE, SOLVE, Solution
 from locallik_pm.engine.run import Job, allocate, blank_failures, fill, solve
 from locallik_pm.engine.translate import model_of
 from locallik_pm.fitting.streaming.histogram import kth_distances, mixtures_of
@@ -109,7 +110,8 @@ def _solve_batch(problem: LocalProblem, points: Floats, job: Job) -> Solution:
     everything, place = np.arange(len(points)), np.searchsorted(windows.centres, points[:, 0])
     out = on(windows.poolings[0], everything, job)
     check = on(windows.poolings[1], everything, Job(job.mode, job.given))
-    agreed = (abs(out.coef - check.coef) < AGREEMENT[job.mode] * model_of(problem).unit).all(axis=1)
+    unit = model_of(problem).unit
+    agreed = np.array([agree(gap, unit, job.mode) for gap in out.coef - check.coef])
     ranks, ends = windows.ranks[place], windows.ends[place]
     rows = ranks[:, 1] - ranks[:, 0]
     # Where a fit failed, there is nothing to evaluate.
