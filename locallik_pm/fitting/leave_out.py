@@ -9,6 +9,7 @@ import numpy as np
 
 from locallik_pm.base.arrays import Floats, Ints, in_pieces
 from locallik_pm.base.status import INVALID, OK
+from locallik_pm.engine.leverage import without_own_row
 from locallik_pm.engine.run import Job, solve
 from locallik_pm.fitting.influence import Influences
 from locallik_pm.fitting.streaming.histogram import histogram_of, on_histogram
@@ -52,7 +53,7 @@ def fit_rows(problem: LocalProblem, leave_out: bool) -> RowFits:
         leverage[rows] = np.einsum("aar->r", hat)
         if leave_out:
             with np.errstate(all="ignore"):
-                shift = np.einsum("abr,br->ar", influence, _without_own_row(hat, score))
+                shift = np.einsum("abr,br->ar", influence, without_own_row(hat, score))
                 change = np.einsum("ar,ar->r", score, shift)
             eta[local, rows] -= shift
             slight = abs(leverage[rows]) < GREATEST_LEVERAGE * np.sqrt(local.size)
@@ -80,18 +81,6 @@ def pooled_score(problem: LocalProblem) -> tuple[int, float]:
     good = np.isfinite(each) & ~histogram_of(problem).isolated
     rows = problem.size / weights.each.sum()
     return round(rows * weights.each[good].sum()), rows * each[good].sum()
-
-
-def _without_own_row(hat: Floats, score: Floats) -> Floats:
-    """Return (I - hat)⁻¹ score for every row at once, by Gauss-Jordan elimination."""
-    if len(hat) == 1:
-        return score / (1.0 - hat[0])
-    system = np.concatenate([np.eye(len(hat))[..., None] - hat, score[:, None]], axis=1)
-    for a in range(len(hat)):
-        pivot = system[a, a + 1 :] / system[a, a]
-        system[:, a + 1 :] -= system[:, a, None] * pivot
-        system[a, a + 1 :] = pivot
-    return system[:, -1]
 
 
 def _on_predictors(problem: LocalProblem, influence: Floats, rows: slice) -> Floats:
