@@ -5,7 +5,6 @@ import pymc as pm
 import pytest
 
 import locallik_pm as ll
-from tests.oracles import tricube
 
 AT = np.linspace(0.1, 0.9, 9)
 
@@ -36,19 +35,7 @@ def test_nuts_agrees_with_laplace_without_divergences(fit, nuts):
     assert not nuts.sample_stats["diverging"].any()
 
 
-def test_draws_correlate_as_the_smoothers_rows_do(rng):
-    x = rng.random(3000)
-    weights = tricube((x - AT[:, None]) / 0.3)
-    drawn = (
-        ll.LocalLikelihood(x, rng.poisson(5, 3000), "poisson", degree=0, bandwidth=0.3)
-        .fit(AT)
-        .sample(5000, random_seed=1)
-    )
-    weights /= np.linalg.norm(weights, axis=1, keepdims=True)
-    np.testing.assert_allclose(np.corrcoef(log_draws(drawn).T), weights @ weights.T, atol=0.12)
-
-
-def test_arviz_reads_both(fit, nuts):
+def test_arviz_reads_laplace_and_nuts_draws(fit, nuts):
     for tree in (fit.sample(random_seed=1), nuts):
         assert (
             tree.posterior["mu"].dims
@@ -74,16 +61,10 @@ def test_a_seed_reproduces_everything(fit, nuts):
     assert again.posterior_predictive.equals(nuts.posterior_predictive)
 
 
-def test_draws_on_natural_parameters_are_all_valid(mcycle):
-    fit = ll.LocalLikelihood(mcycle["times"], mcycle["accel"], link="natural", span=0.3).fit()
-    assert (fit.sample(200, random_seed=0).posterior["sigma"] > 0).all()
-    assert np.isfinite(fit.band("pdf", y=[0.0]).to_dataarray()).all()
-
-
 @pytest.mark.parametrize(
     "prior", [pm.Normal.dist(0, 1), pm.HalfNormal.dist(2)], ids=["free", "bounded"]
 )
-def test_nuts_with_a_prior_and_a_shared_value(rng, prior):
+def test_nuts_has_the_standard_errors_under_a_prior_and_a_shared_value(rng, prior):
     x = rng.random(500)
     fit = ll.LocalLikelihood(
         x, rng.normal(1 + x, 0.5), degree=1, span=0.5, shared=["sigma"], prior={"mu": prior}

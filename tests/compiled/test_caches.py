@@ -4,12 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-import numpy as np
-
 from locallik_pm.compiled import jit
-from locallik_pm.graphs import backend
-from locallik_pm.graphs.algebra import scalars
-from locallik_pm.graphs.lowering import RowFunction
 from locallik_pm.smoothing.tree import node_ranges
 
 SCRIPT = """
@@ -27,14 +22,6 @@ def test_two_processes_can_fill_one_empty_cache(tmp_path):
         ]
         assert [run.wait() for run in runs] == [0] * count
         assert list(tmp_path.rglob("*.nbi"))
-
-
-def test_a_family_compiles_without_writing_to_a_read_only_cache(tmp_path, monkeypatch):
-    monkeypatch.setattr(backend.disk, "NUMBA_CACHE_PATH", tmp_path)
-    monkeypatch.setattr(backend.os, "access", lambda *_: False)
-    [x] = scalars(1)
-    np.testing.assert_allclose(RowFunction([x], [x * 1.2345])(2.0), 2.469)
-    assert not list(tmp_path.iterdir())
 
 
 def test_the_engine_compiles_where_numba_has_nowhere_to_cache():

@@ -59,7 +59,7 @@ def test_a_y_far_beyond_the_data_has_finite_log_density(fit):
     assert np.isfinite(fit.logpdf([-1e6, 50, 1e9])).all()
 
 
-def test_bands_and_draws(fit):
+def test_bands_hold_the_true_density_and_draws_weigh_both_modes(fit):
     y = np.array([-1.0, 0.7, 2.0])
     band, truth = (
         fit.band("pdf", 0.99, y=y, simultaneous=True),

@@ -131,7 +131,7 @@ def test_gumbel_from_pymc_equals_scipy(rng):
     np.testing.assert_allclose([fit.mean().item(), fit.var().item()], expected.stats(), rtol=1e-6)
 
 
-def test_custom_dist_with_a_local_location(rng):
+def test_a_custom_dist_equals_an_independent_optimiser(rng):
     def logp(y, mu, s):
         return -(y - mu) / s - pt.log(s) - 2 * pt.softplus(-(y - mu) / s)
 
@@ -150,7 +150,7 @@ def test_custom_dist_with_a_local_location(rng):
     )
 
 
-def test_a_zero_inflated_mixture_from_pymc(rng):
+def test_a_zero_inflated_mixture_equals_an_independent_optimiser(rng):
     family = ll.Family.from_pymc(pm.ZeroInflatedPoisson, {"mu": "log", "psi": "logit"})
     y = rng.poisson(4, 300) * (rng.random(300) < 0.7)
     expected = maximise(

@@ -15,7 +15,7 @@ def cumulants(integrand, ends, whole, *values):
 
 
 @pytest.mark.parametrize(("mu", "sigma"), [(0, 1), (1000, 1), (0, 1e-9), (-3e9, 1e9)])
-def test_normal_cumulants_at_any_scale(mu, sigma):
+def test_normal_cumulants_are_exact_at_any_scale(mu, sigma):
     found = cumulants(
         lambda y, a, b: a * y + b * y**2, (-np.inf, np.inf), False, mu / sigma**2, -0.5 / sigma**2
     )
@@ -26,7 +26,7 @@ def test_normal_cumulants_at_any_scale(mu, sigma):
     assert found[3] == pytest.approx(sigma**2, rel=1e-7)
 
 
-def test_poisson_cumulants_from_tiny_to_huge_means():
+def test_poisson_cumulants_equal_the_mean_from_tiny_to_huge_means():
     mean = np.array([1e-6, 0.5, 30, 1e4, 1e7])
     found = cumulants(lambda y, eta: eta * y - pt.gammaln(y + 1), (0, np.inf), True, np.log(mean))
     np.testing.assert_allclose(found, [mean] * 3, rtol=1e-6)

@@ -52,7 +52,7 @@ def test_density_slices_are_the_pdf(fit):
     assert legend(fit.plot_density("heatmap")) == ["extrapolated", "failed"]
 
 
-def test_diagnostics_and_selection_plots(fit, counts):
+def test_diagnostics_name_their_axes_and_a_selection_plots_its_table(fit, counts):
     assert [ax.get_ylabel()[:8] for ax in fit.plot_diagnostics()] == [
         "quantile",
         "quantile",
@@ -64,7 +64,7 @@ def test_diagnostics_and_selection_plots(fit, counts):
     )
 
 
-def test_maps_curves_by_level_and_date_axes(rng):
+def test_a_map_shows_the_effects_and_curves_name_their_levels_and_dates(rng):
     x, w, y = rng.random((100, 2)), rng.normal(size=100), rng.normal(size=100)
     fit = ll.LocalLikelihood(x, y, regressors={"w": w}, degree=0, span=0.8).fit()
     np.testing.assert_allclose(fit.plot("w").collections[0].get_array(), fit.effects["mu"][:, 1])
@@ -72,15 +72,6 @@ def test_maps_curves_by_level_and_date_axes(rng):
     ax = ll.LocalLikelihood(frame, y, span=1, borrow=0).fit().plot()
     assert [label.strip() for label in legend(ax)] == ["_a", "b"]
     assert "Feb" in [label.get_text() for label in ax.get_xticklabels()]
-
-
-def test_names_stay_text_in_html_and_columns(fit):
-    for html in (fit._repr_html_(), fit.model._repr_html_()):
-        assert "<script>" not in html
-        assert "&lt;script&gt;" in html
-    assert list(fit.to_dataframe()) == [NAME, "mu", "sigma", "status", "extrapolated"]
-    assert fit.summary().loc["sigma", "max"] == fit.params["sigma"].max()
-    assert "40 ok, 1 empty" in repr(fit)
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ import pytest
 from scipy import stats
 
 import locallik_pm as ll
-from tests.engine.test_large_data import direct
+from tests.large_data import direct
 from tests.oracles import maximise, tricube
 
 RNG = np.random.default_rng(5)
@@ -86,7 +86,7 @@ def by_hand(features, fit):
 
 
 @pytest.mark.parametrize("pair", list(combinations(FEATURES, 2)), ids="+".join)
-def test_pair(pair):
+def test_a_pair_gives_the_maximum_its_band_and_its_draws(pair):
     if pair in CONFLICTS:
         with pytest.raises(ValueError, match=CONFLICTS[pair]):
             model(*pair)

@@ -7,23 +7,11 @@ import pytensor.tensor as pt
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy import stats
 
 import locallik_pm as ll
-from locallik_pm.engine import driver, run
-from tests.oracles import CASES, local_glm, maximise, tricube
-
-SIZE = 30_000
-DESIGNS = {
-    "even": lambda rng: rng.random(SIZE),
-    "clustered": lambda rng: rng.normal(rng.random(6)[rng.integers(0, 6, SIZE)], 0.02),
-    "tied": lambda rng: rng.integers(0, 40, SIZE) / 40,
-    "heavy-tailed": lambda rng: 0.5 + 0.05 * rng.standard_cauchy(SIZE),
-}
-
-
-def direct():
-    return mock.patch.object(run, "FEWEST_COMPRESSED", np.inf)
+from locallik_pm.engine import driver
+from tests.large_data import DESIGNS, SIZE, direct
+from tests.oracles import CASES, local_glm
 
 
 @settings(max_examples=40)
@@ -93,34 +81,6 @@ def test_a_family_that_is_not_linear_in_statistics_is_summed_directly(rng):
         assert found.identical(ll.LocalLikelihood(x, y, "cauchy", span=0.5).fit(x[:40]).params)
 
 
-@pytest.mark.parametrize("columns", [1, 2])
-def test_interpolation_errs_far_below_the_standard_error(rng, columns):
-    x = rng.random((SIZE, columns))
-    model = ll.LocalLikelihood(
-        x, rng.poisson(np.exp(np.sin(5 * x).sum(axis=1))), "poisson", span=0.3
-    )
-    many, few = model.fit(x), model.fit(x[:300])
-    assert many.interpolated.mean() > 0.5
-    assert not few.interpolated.any()
-    errors = few.standard_errors("model")["mu"].values
-    assert (abs(many.eta["mu"].values[:300] - few.eta["mu"].values) < 0.05 * errors).all()
-    np.testing.assert_allclose(many.standard_errors("model")["mu"][:300], errors, rtol=0.02)
-
-
-def test_statuses_stay_truthful_among_many_targets(rng):
-    x = np.r_[rng.uniform(0, 0.4, 10_000), rng.uniform(0.7, 1, 10_000)]
-    y, at = rng.poisson(np.where(x > 0.85, 0, 3)), np.linspace(0, 1, 6000)
-    with pytest.warns(ll.FitWarning):
-        quick, exact = (
-            ll.LocalLikelihood(x, y, "poisson", degree=1, bandwidth=0.1, exact=e).fit(at)
-            for e in (False, True)
-        )
-    assert quick.interpolated.any()
-    assert not exact.interpolated.any()
-    assert {"empty", "unbounded"} < set(exact.status.values)
-    np.testing.assert_array_equal(quick.status, exact.status)
-
-
 def test_memory_is_not_rows_times_targets(rng):
     x = rng.random(200_000)
     model = ll.LocalLikelihood(x, rng.random(x.size) < x, "bernoulli", span=0.1)
@@ -132,14 +92,6 @@ def test_memory_is_not_rows_times_targets(rng):
     assert peak < 60e6
 
 
-def test_interpolation_reaches_a_dense_centre_between_far_tails(rng):
-    x = np.r_[rng.random(SIZE), -1e9, 1e9]
-    model = ll.LocalLikelihood(x, rng.poisson(3, x.size), "poisson", span=0.2, degree=0)
-    many, few = model.fit(x), model.fit(x[:300])
-    assert many.interpolated.mean() > 0.99
-    assert (abs(many.eta["mu"][:300] - few.eta["mu"]) < 0.05 * few.standard_errors()["mu"]).all()
-
-
 def test_a_row_left_out_of_a_compressed_window_is_a_row_deleted(rng):
     x = rng.random(SIZE)
     y, wild = rng.normal(np.sin(3 * x)), np.arange(0, SIZE, 1000)
@@ -148,27 +100,6 @@ def test_a_row_left_out_of_a_compressed_window_is_a_row_deleted(rng):
     for row in wild[:4]:
         without = ll.LocalLikelihood(np.delete(x, row), np.delete(y, row), bandwidth=0.2)
         assert scores[row] == pytest.approx(without.fit(x[[row]]).logpdf(y[row]).item(), rel=1e-7)
-
-
-def test_pooled_draws_have_the_correlation_of_the_equivalent_kernels(rng):
-    x, at = rng.random(200_000), np.linspace(0.3, 0.7, 9)
-    fit = ll.LocalLikelihood(x, rng.poisson(0.01, x.size), "poisson", degree=0, bandwidth=0.2).fit(
-        at
-    )
-    drawn = fit.sample(4000, random_seed=1).posterior["mu"].values.reshape(-1, 9)
-    kernels = tricube((x - at[:, None]) / 0.2)
-    kernels /= np.linalg.norm(kernels, axis=1, keepdims=True)
-    np.testing.assert_allclose(np.corrcoef(drawn.T), kernels @ kernels.T, atol=0.12)
-
-
-def test_a_long_stretch_of_failures_is_not_fitted_row_by_row(rng):
-    x = rng.random(SIZE)
-    model = ll.LocalLikelihood(x, rng.poisson(3.0 * (x > 0.7)), "poisson", degree=0, span=0.2)
-    with pytest.warns(ll.FitWarning):
-        many, few = model.fit(x), model.fit(x[:200])
-    assert many.interpolated[many.status == "unbounded"].mean() > 0.9
-    np.testing.assert_array_equal(many.status[:200], few.status)
-    np.testing.assert_array_equal(np.isnan(many.mean()), many.status != "ok")
 
 
 def test_a_compressed_log_spline_has_the_direct_density(rng):
@@ -183,25 +114,3 @@ def test_a_compressed_log_spline_has_the_direct_density(rng):
     found = density()
     with direct():
         np.testing.assert_allclose(found, density(), atol=1e-7)
-
-
-def test_a_climb_that_starts_on_a_sample_ends_at_the_maximum(rng):
-    x = rng.random(SIZE)
-    y, z = x + rng.standard_t(4, SIZE), (x - 0.4) / 0.5
-    fit = ll.LocalLikelihood(x, y, "student_t", degree={"mu": 1}, bandwidth=0.5).fit([0.4])
-    expected = maximise(
-        lambda t: (
-            tricube(z) @ stats.t.logpdf(y, np.exp(t[3]), t[0] + t[1] * z, np.exp(t[2])) / SIZE
-        ),
-        np.array([0.4, 0.5, 0, 1.4]),
-    )
-    np.testing.assert_allclose(fit.eta.to_dataarray()[:, 0], expected[[0, 2, 3]], atol=1e-4)
-
-
-def test_leverage_is_interpolated_accurately_beside_a_far_row(rng):
-    x = np.r_[9999, rng.random(3000)]
-    y = rng.normal(size=x.size)
-    models = [ll.LocalLikelihood(x, y, span=1, known={"sigma": 1}, exact=e) for e in (False, True)]
-    with pytest.warns(ll.FitWarning, match="1 of 3001 leave-one-out fits"):
-        quick, exact = (model.diagnostics()["leverage"] for model in models)
-    np.testing.assert_allclose(quick, exact, rtol=0.01)

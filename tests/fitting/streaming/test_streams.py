@@ -19,7 +19,7 @@ from hypothesis import strategies as st
 import locallik_pm as ll
 from locallik_pm.fitting.streaming import windows as streamed
 from locallik_pm.inputs import streams
-from tests.engine.test_large_data import DESIGNS, SIZE
+from tests.large_data import DESIGNS, SIZE
 from tests.oracles import CASES, local_glm
 
 
@@ -126,7 +126,7 @@ def test_memory_does_not_grow_with_the_rows():
     assert peak(5_000_000) < peak(1_000_000) + 16e6  # The rows that were added hold 64 MB.
 
 
-def test_a_frame_with_dates_labels_and_gaps(rng):
+def test_a_frame_with_dates_labels_and_gaps_equals_it_in_memory(rng):
     when = pd.Timestamp("2020-01-01", tz="UTC") + pd.to_timedelta(rng.random(SIZE) * 99, "D")
     label = np.where(
         np.arange(SIZE) < 9000, rng.choice(["b", "c"], SIZE), rng.choice([*"abc"], SIZE)
@@ -150,7 +150,7 @@ def test_a_frame_with_dates_labels_and_gaps(rng):
         ("multivariate_normal", {}),
     ],
 )
-def test_priors_links_and_vectors(rows, rng, family, options):
+def test_priors_links_and_vectors_equal_those_in_memory(rows, rng, family, options):
     y = rng.normal(size=(SIZE, 2)) if family == "multivariate_normal" else rows[1]
     assert_same(both(rows[0], y, family, span=0.4, **options), np.linspace(0, 1, 9))
 
@@ -166,7 +166,7 @@ def test_failed_windows_keep_their_statuses(rng, monkeypatch, fetched):
     assert np.isnan(fit.mean()[[0, 2, 3]]).all()
 
 
-def test_many_targets_and_joint_bands(rows):
+def test_many_targets_and_joint_bands_equal_those_in_memory(rows):
     fits = [m.fit(np.linspace(0, 1, 6000)) for m in both(*rows, "poisson", span=0.3)]
     xr.testing.assert_allclose(fits[0].params, fits[1].params, rtol=1e-7)
     xr.testing.assert_allclose(*(fit.band("mu", simultaneous=True) for fit in fits), rtol=0.01)

@@ -1,0 +1,50 @@
+import numpy as np
+import pytest
+
+import locallik_pm as ll
+from tests.oracles import tricube
+
+
+def test_pooled_draws_have_the_correlation_of_the_equivalent_kernels(rng):
+    x, at = rng.random(200_000), np.linspace(0.3, 0.7, 9)
+    fit = ll.LocalLikelihood(x, rng.poisson(0.01, x.size), "poisson", degree=0, bandwidth=0.2).fit(
+        at
+    )
+    drawn = fit.sample(4000, random_seed=1).posterior["mu"].values.reshape(-1, 9)
+    kernels = tricube((x - at[:, None]) / 0.2)
+    kernels /= np.linalg.norm(kernels, axis=1, keepdims=True)
+    np.testing.assert_allclose(np.corrcoef(drawn.T), kernels @ kernels.T, atol=0.12)
+
+
+AT = np.linspace(0.1, 0.9, 9)
+
+
+@pytest.fixture(scope="module")
+def fit():
+    rng = np.random.default_rng(2)
+    x = rng.random(500)
+    return ll.LocalLikelihood(
+        x, rng.negative_binomial(2, 2 / (2 + np.exp(1 + np.sin(4 * x)))), "poisson", span=0.6
+    ).fit(AT)
+
+
+def log_draws(tree):
+    return np.log(tree.posterior["mu"].values).reshape(-1, AT.size)
+
+
+def test_draws_correlate_as_the_smoothers_rows_do(rng):
+    x = rng.random(3000)
+    weights = tricube((x - AT[:, None]) / 0.3)
+    drawn = (
+        ll.LocalLikelihood(x, rng.poisson(5, 3000), "poisson", degree=0, bandwidth=0.3)
+        .fit(AT)
+        .sample(5000, random_seed=1)
+    )
+    weights /= np.linalg.norm(weights, axis=1, keepdims=True)
+    np.testing.assert_allclose(np.corrcoef(log_draws(drawn).T), weights @ weights.T, atol=0.12)
+
+
+def test_draws_on_natural_parameters_are_all_valid(mcycle):
+    fit = ll.LocalLikelihood(mcycle["times"], mcycle["accel"], link="natural", span=0.3).fit()
+    assert (fit.sample(200, random_seed=0).posterior["sigma"] > 0).all()
+    assert np.isfinite(fit.band("pdf", y=[0.0]).to_dataarray()).all()
