@@ -1,9 +1,23 @@
+"""The manual's code and the examples run, and give what the data say by other means.
+
+Where a document gives its window, a peer gives the exact answer. Where the window is automatic,
+the tolerance is the sampling error of a raw average or of the fit, whatever window is chosen.
+"""
+
+import ast
 import re
 import runpy
 from pathlib import Path
 
+import libpysal
 import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
 import pytest
+from numpy.testing import assert_allclose
+from scipy import integrate, special, stats
+
+from tests.oracles import local_glm
 
 ROOT = Path(__file__).parents[1]
 PAGES = [
@@ -11,6 +25,18 @@ PAGES = [
     for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
     if "```python" in page.read_text()
 ]
+EXAMPLES = sorted(ROOT.glob("examples/*.py"))
+CHECKS = {}
+
+
+def checks(*documents):
+    """Register a function as the check of some documents."""
+
+    def register(function):
+        CHECKS.update(dict.fromkeys(documents, function))
+        return function
+
+    return register
 
 
 @pytest.fixture(autouse=True)
@@ -20,21 +46,201 @@ def scratch_folder(tmp_path, monkeypatch):
     plt.close("all")
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_a_pages_code_runs_in_order(page):
-    blocks, names = (
-        re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL),
-        {"__name__": "page"},
-    )
-    for block in blocks:
-        exec(compile(block, page.name, "exec"), names)
-    assert "ll" in names
+class Page(ast.NodeTransformer):
+    """A page that has been run, with its names and the value of each bare expression."""
+
+    def __init__(self, path):
+        self.values = {}
+        self.names = {"__name__": "page", "_keep": self.values.__setitem__}
+        for block in re.findall(r"```python\n(.*?)```", path.read_text(), re.DOTALL):
+            tree = ast.fix_missing_locations(self.visit(ast.parse(block)))
+            exec(compile(tree, path.name, "exec"), self.names)
+
+    def visit_Expr(self, node):
+        arguments = [ast.Constant(ast.unparse(node)), node.value]
+        return ast.Expr(ast.Call(ast.Name("_keep", ast.Load()), arguments, []))
+
+    def __getitem__(self, name):
+        return self.names[name]
+
+    def shown(self, text):
+        """Return the value of the one expression that holds this text."""
+        [value] = [value for source, value in self.values.items() if text in source]
+        return value
 
 
-@pytest.mark.parametrize(
-    "script", sorted(ROOT.glob("examples/*.py")), ids=lambda script: script.name
-)
-def test_an_example_reports_and_draws(script, tmp_path, capsys):
-    runpy.run_path(str(script))
+@pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)
+def test_a_pages_code_gives_what_its_data_say(path):
+    CHECKS[path.name](Page(path))
+
+
+@pytest.mark.parametrize("script", EXAMPLES, ids=lambda script: script.name)
+def test_an_example_reports_and_draws_what_its_data_say(script, tmp_path, capsys):
+    CHECKS[script.name](runpy.run_path(str(script)))
     assert capsys.readouterr().out
     assert (tmp_path / f"{script.stem}.png").exists() == ("savefig" in script.read_text())
+
+
+def assert_near_raw_means(found, x, y, at, reach):
+    """Allow three standard errors of the mean of the rows within reach of each target."""
+    for value, target in zip(np.asarray(found), at, strict=True):
+        near = np.asarray(y, float)[abs(np.asarray(x) - target) <= reach]
+        assert value == pytest.approx(near.mean(), abs=3 * stats.sem(near))
+
+
+def assert_follows_the_crash(found, data, at):
+    assert_near_raw_means(found, data["times"], data["accel"], at, reach=2)
+
+
+def assert_near_kaplan_meier(found, data, age, days):
+    """Allow three of Greenwood's standard errors, for the patients within ten years of the age."""
+    near = data[abs(data["age"] - age) <= 10]
+    times = stats.CensoredData.right_censored(near["time"], near["status"] == 0)
+    interval = stats.ecdf(times).sf.confidence_interval(0.997, method="log-log")
+    assert (interval.low.evaluate(days) < found).all()
+    assert (found < interval.high.evaluate(days)).all()
+
+
+@checks("README.md", "mcycle.py")
+def the_head_is_still_then_thrown_back_then_rebounds(names):
+    fit, data = names["fit"], names["data"]
+    times, mu, sigma = (fit.to_dataframe()[name] for name in ("times", "mu", "sigma"))
+    assert_follows_the_crash(np.interp([7, 21, 31, 44], times, mu), data, [7, 21, 31, 44])
+    for start, stop in [(0, 10), (33, 45)]:
+        raw = data["accel"][data["times"].between(start, stop)].std()
+        assert 0.5 < sigma[times.between(start, stop)].median() / raw < 2
+
+
+@checks("index.md")
+def a_saved_fit_and_the_regressor_follow_the_crash(page):
+    the_head_is_still_then_thrown_back_then_rebounds(page)
+    data = page["data"]
+    assert_follows_the_crash(page.shown("ll.load").mean(), data, [20])
+    low, high = page.shown("predict_quantiles").T
+    inside = data["accel"].between(low, high).sum()
+    assert stats.binomtest(inside, len(data), 0.8).pvalue > 0.003
+
+
+@checks("uncertainty.md")
+def draws_follow_the_crash_and_densities_have_mass_one(page):
+    centres = page["posterior"].posterior["mu"].mean(["chain", "draw"])
+    assert_follows_the_crash(centres, page["data"], [20, 30, 40])
+    band = page.shown("fit.band")
+    assert_allclose(band.estimate.integrate("y"), 1, atol=0.1)  # The grid cuts off one tail.
+
+
+@checks("pymc.md")
+def the_maximum_of_the_potential_follows_the_crash(page):
+    assert_follows_the_crash(page.shown("find_MAP"), page["data"], [20, 30])
+
+
+@checks("covariates.md")
+def the_simulated_truths_come_back(page):
+    data, sales = page["data"], page["sales"]
+    effects = page.shown("fit.effects")
+    assert effects.sel(regressor="price").median() == pytest.approx(-0.3, abs=0.05)
+    hours = np.linspace(data["hour"].min(), data["hour"].max(), 200)
+    errors = np.log(page.shown("fit.mean").values) - (1.7 + np.sin(hours * np.pi / 12))
+    assert np.sqrt(np.mean(errors**2)) < 0.1
+
+    level, slope, _ = local_glm(np.arange(600), sales, "poisson", 0, 200).params
+    assert page.shown("fit.derivative")[0] == pytest.approx(np.exp(level) * slope / 200, rel=1e-6)
+
+    density = page["fit"].density
+    assert integrate.trapezoid(abs(density - np.exp(-density["x"])), density["x"]) < 0.15
+
+
+@checks("families.md")
+def eruptions_last_two_or_four_minutes_and_survival_is_kaplan_meiers(page):
+    near = page["geyser"].query("80 <= waiting <= 90")["duration"]
+    medians = near.groupby(near > 3).median()
+    assert_allclose(np.sort(page.shown("fit.modes")[0, :2]), medians, atol=0.3)
+    assert_near_kaplan_meier(page.shown("fit.survival").values[0], page["heart"], 40, [365, 730])
+
+
+@checks("large-data.md")
+def a_sine_and_a_rising_chance_come_back(page):
+    x = np.linspace(0, 1, 1000)
+    y = np.sin(6 * x) + np.cos(1e4 * x)
+    expected = local_glm(x, y, "normal", 0, x[299]).params[0]
+    assert page.shown("span=0.3").mean()[0] == pytest.approx(expected, abs=1e-8)
+
+    # The peer fits the true chances. A window's 400,000 rows have a standard error near 0.001.
+    x, band = np.linspace(0, 1, 4001), page.shown("fit.band")
+    for target, radius in [(0, 0.2), (50, 0.1), (100, 0.1), (199, 0.2)]:
+        expected = special.expit(local_glm(x, x, "bernoulli", target / 199, radius).params[0])
+        assert band.estimate[target] == pytest.approx(expected, abs=0.004)
+
+
+@checks("own-family.md")
+def both_families_follow_the_rayleigh_truth(page):
+    truth = stats.rayleigh(scale=np.linspace(1, 2, 200))
+    assert np.median(abs(page.shown("band(").estimate / truth.mean() - 1)) < 0.1
+    # A Gumbel's right tail is the heavier: at equal mean and variance, by 8% at this quantile.
+    assert 1 < np.median(page.shown("ppf(").values[:, 0] / truth.ppf(0.99)) < 1.3
+
+
+@checks("smoothing.md")
+def a_skewed_family_wins_and_follows_the_raw_means(page):
+    data, ages = page["data"], [2, 6, 12]
+    assert page["model"].family.name in ("gamma", "lognormal")
+    assert_near_raw_means(page["model"].fit(ages).mean(), data["Age"], data["GAG"], ages, reach=1)
+    assert stats.kstest(page["checks"].pit, "uniform").pvalue > 0.003
+
+
+@checks("ethanol.py")
+def nitrogen_oxides_peak_where_the_greatest_readings_are(names):
+    data, mean = names["data"], names["fit"].mean().values.reshape(40, 60)
+    greatest = data.nlargest(10, "NOx")
+    peaks = names["richness"][0, mean.argmax(axis=1)]
+    assert np.median(peaks) == pytest.approx(greatest["E"].median(), abs=0.05)
+    assert np.median(mean.max(axis=1)) == pytest.approx(greatest["NOx"].mean(), rel=0.15)
+
+
+@checks("flights.py")
+def the_chance_of_delay_is_a_weighted_logistic_regression(names):
+    rows = names["x"].assign(late=names["late"], own=names["x"]["carrier"] == "EV")
+    cells = rows.groupby(["hour", "own"], as_index=False)["late"].agg(["mean", "size"])
+    weights = (cells["size"] * np.where(cells["own"], 1, 0.01)).to_numpy()
+    for target in (0, 30, 60):
+        gaps = (cells["hour"].to_numpy() - names["hours"][target] + 12) % 24 - 12
+        expected = local_glm(gaps, cells["mean"].to_numpy(), "bernoulli", 0, 4, weights=weights)
+        assert names["fit"].eta["p"][target] == pytest.approx(expected.params[0], abs=1e-6)
+
+
+@checks("geyser.py")
+def the_chance_of_a_long_eruption_is_the_raw_share(names):
+    data = names["data"]
+    for wait, chance in zip([55, 75, 88], names["slices"].survival(3).values[:, 0], strict=True):
+        long = data["duration"][abs(data["waiting"] - wait) <= 3] > 3
+        assert stats.binomtest(long.sum(), long.size, chance).pvalue > 0.003
+
+
+@checks("inside_pymc.py")
+def the_posterior_centres_on_weighted_glms_and_keeps_the_users_prior(names):
+    drawn, rows = names["trace"].posterior, names["data"][["time", "value"]].to_numpy(float).T
+    levels = [local_glm(*rows, "poisson", year, 30).params[0] for year in (1885, 1950)]
+    logs = np.log(drawn["rate_mu"])
+    assert (abs(logs.median(["chain", "draw"]) - levels) < 0.3 * logs.std(["chain", "draw"])).all()
+    assert drawn["share_recorded"].mean() == pytest.approx(0.8, abs=0.02)
+
+
+@checks("own_family.py")
+def the_best_family_follows_the_raw_means_of_the_wind(names):
+    data, at = names["data"], [65, 78, 88]
+    assert_near_raw_means(names["chosen"].best.fit(at).mean(), data["Temp"], data["Wind"], at, 3)
+    assert names["chosen"].best.family.name != "rayleigh"  # Its spread is 52% of its mean, not 35%.
+
+
+@checks("survival.py")
+def survival_is_kaplan_meiers_at_each_age(names):
+    curves = names["band"].estimate.sel(y=[361, 731]).values
+    for age, curve in zip(names["ages"], curves, strict=True):
+        assert_near_kaplan_meier(curve, names["data"], age, [361, 731])
+
+
+@checks("tokyo.py")
+def the_effects_are_those_of_gwr4(names):
+    path = libpysal.examples.get_path("tokyo_BS_NN_OFF_listwise.csv")
+    gwr4, effects = pd.read_csv(path, skipinitialspace=True), names["fit"].effects["mu"]
+    assert_allclose(effects, gwr4[[f"est_{n}" for n in effects["regressor"].values]], atol=1e-4)

@@ -48,57 +48,137 @@ def model(*features):
     )
 
 
-def by_hand(features, fit):
-    """Maximise the local likelihood at x = 0.2, in group a, with SciPy."""
-    gap = (X - 0.2 + 0.5) % 1 - 0.5 if "period" in features else X - 0.2
-    z = gap / fit.radius.item()
-    w = np.exp(-abs(z)) if "kernel" in features else tricube(z)
-    w = (
-        w
-        * (WEIGHT if "weights" in features else 1)
-        * np.where(("groups" in features) & (GROUP == "b"), 0.3, 1)
-    )
-    design = np.c_[z**0, z, W, W * z] if "regressors" in features else np.c_[z**0, z]
-    fixed, count, used = {"known", "shared"} & set(features), design.shape[1], w > 0
+class ByHand:
+    """The local likelihood at x = 0.2, in group a, with SciPy's gamma and finite differences.
 
-    def objective(t):
-        eta = (design @ t[:count] + (OFFSET if "offset" in features else 0))[used]
-        alpha = (
-            fit.params["alpha"].item()
-            if fixed
-            else t[-1] + 1
-            if "natural" in features
-            else np.exp(t[-1])
-        )
-        d, y = (
-            stats.gamma(alpha, scale=-1 / eta if "natural" in features else np.exp(eta) / alpha),
-            Y[used],
-        )
-        each = np.where((y == 3) & ("censored" in features), d.logsf(3), d.logpdf(y))
-        each -= d.logsf(0.4) if "truncated" in features else 0
-        prior = stats.norm(0, 0.3).logpdf(t[:count]).sum() if "prior" in features else 0
-        return w[used] @ each * w.sum() / (w @ w) + prior
+    A row has two predictors, for mu and alpha; the second is left out where alpha is not local.
+    """
 
-    found = np.concatenate(
-        [value.values[0] for name, value in fit.coef.items() if name == "mu" or not fixed]
-    )
-    return found, objective(found), objective(maximise(objective, found - 0.01))
+    def __init__(self, features, fit):
+        self.features, self.alpha = features, fit.params["alpha"].item()
+        gap = (X - 0.2 + 0.5) % 1 - 0.5 if "period" in features else X - 0.2
+        z = gap / fit.radius.item()
+        w = np.exp(-abs(z)) if "kernel" in features else tricube(z)
+        w *= WEIGHT if "weights" in features else 1
+        w *= np.where(("groups" in features) & (GROUP == "b"), 0.3, 1)
+        used = w > 0
+        self.y, self.weights = Y[used], w[used] * w.sum() / (w @ w)
+        self.offset = OFFSET[used] if "offset" in features else 0
+
+        local = ["mu"] if {"known", "shared"} & set(features) else ["mu", "alpha"]
+        self.found = np.concatenate([fit.coef[name].values[0] for name in local])
+        self.terms = 4 if "regressors" in features else 2
+        self.precision = np.zeros(self.found.size)
+        self.precision[: self.terms] = 0.3**-2 * ("prior" in features)
+
+        def design(z, regressor):
+            rows = np.zeros((len(z), len(local), self.found.size))
+            rows[:, 0, : self.terms] = np.c_[z**0, z, regressor, regressor * z][:, : self.terms]
+            rows[:, 1:, -1] = 1
+            return rows
+
+        self.design, self.target = design(z[used], W[used]), design(np.zeros(1), 0.5)[0]
+
+    def shape_and_scale(self, eta, offset=0):
+        first, natural = eta[..., 0] + offset, "natural" in self.features
+        if eta.shape[-1] == 1:
+            alpha = self.alpha
+        else:
+            alpha = eta[..., 1] + 1 if natural else np.exp(eta[..., 1])
+        return alpha, -1 / first if natural else np.exp(first) / alpha
+
+    def rows(self, eta):
+        alpha, scale = self.shape_and_scale(eta, self.offset)
+        each = stats.gamma.logpdf(self.y, alpha, scale=scale)
+        if "censored" in self.features:
+            each = np.where(self.y == 3, stats.gamma.logsf(3, alpha, scale=scale), each)
+        if "truncated" in self.features:
+            each -= stats.gamma.logsf(0.4, alpha, scale=scale)
+        return each
+
+    def objective(self, coef):
+        return self.weights @ self.rows(self.design @ coef) - self.precision @ coef**2 / 2
+
+    def covariance(self, kind):
+        """Return the sandwich for the predictors at the target. A prior counts as data."""
+        eta, design, w = self.design @ self.found, self.design, self.weights
+
+        def slopes(function, eta, step=3e-4):
+            steps = step * np.eye(eta.shape[1])
+            return np.stack([function(eta + s) - function(eta - s) for s in steps], -1) / (2 * step)
+
+        scores = np.einsum("i,ij,ijc->ic", w, slopes(self.rows, eta), design)
+        curvature = -slopes(lambda eta: slopes(self.rows, eta), eta)
+        hessians = np.einsum("i,ijk,ijc,ikd->icd", w, curvature, design, design)
+        hessian = hessians.sum(axis=0) + np.diag(self.precision)
+        if kind == "hc3":  # Each row's move is one Newton step of the fit without it.
+            moves = self.target @ np.linalg.solve(hessian - hessians, scores[..., None])[..., 0].T
+            return moves @ moves.T
+        bread = self.target @ np.linalg.inv(hessian)
+        return bread @ (np.tensordot(w, hessians, 1) + np.diag(self.precision)) @ bread.T
+
+    def band(self, kind):
+        """Return the least, central and greatest mean over the 95% ellipse."""
+        centre, angles = self.target @ self.found, np.linspace(0, 2 * np.pi, 3601)
+        circle = stats.norm.ppf(0.975) * np.c_[np.cos(angles), np.sin(angles)][:, : centre.size]
+        edge = centre + circle @ np.linalg.cholesky(self.covariance(kind)).T
+        means = np.multiply(*self.shape_and_scale(edge))
+        return means.min(), np.multiply(*self.shape_and_scale(centre)), means.max()
 
 
-@pytest.mark.parametrize("pair", list(combinations(FEATURES, 2)), ids="+".join)
-def test_a_pair_gives_the_maximum_its_band_and_its_draws(pair):
-    if pair in CONFLICTS:
-        with pytest.raises(ValueError, match=CONFLICTS[pair]):
-            model(*pair)
-        return
-    fit = model(*pair).fit(
-        {"x": [0.2], "g": ["a"]}, regressors=[0.5] if "regressors" in pair else None
-    )
-    _, reached, best = by_hand(pair, fit)
-    assert reached >= best - 1e-6
+PAIRS = [pair for pair in combinations(FEATURES, 2) if pair not in CONFLICTS]
+every_pair = pytest.mark.parametrize("pair", PAIRS, ids="+".join)
+
+
+@cache
+def fitted(pair):
+    regressors = [0.5] if "regressors" in pair else None
+    fit = model(*pair).fit({"x": [0.2], "g": ["a"]}, regressors=regressors)
+    return fit, ByHand(pair, fit)
+
+
+@pytest.mark.parametrize("pair", CONFLICTS, ids="+".join)
+def test_a_conflicting_pair_is_refused(pair):
+    with pytest.raises(ValueError, match=CONFLICTS[pair]):
+        model(*pair)
+
+
+@every_pair
+def test_a_pair_reaches_the_maximum(pair):
+    _, hand = fitted(pair)
+    best = maximise(hand.objective, hand.found - 0.01)
+    assert hand.objective(hand.found) >= hand.objective(best) - 1e-6
+
+
+@every_pair
+def test_a_pairs_band_is_the_range_of_the_mean_over_the_sandwichs_ellipse(pair):
+    fit, hand = fitted(pair)
+    # Under a prior, HC3 is blended with the family's variance, and is no longer the jackknife.
+    for kind in ["model"] if "prior" in pair else ["model", "hc3"]:
+        band = fit.band("mean", covariance=kind)[["lower", "estimate", "upper"]]
+        np.testing.assert_allclose(band.to_dataarray()[:, 0], hand.band(kind), rtol=1e-5)
     band = fit.band("mean")
     assert band.lower < band.estimate < band.upper
-    assert np.isfinite(fit.sample(5).posterior_predictive["y"]).all()
+
+
+@every_pair
+def test_a_pairs_draws_surround_the_maximum_and_y_follows_them(pair):
+    fit, hand = fitted(pair)
+    drawn = fit.sample(2000, random_seed=1)
+    mu, y = drawn.posterior["mu"].values.ravel(), drawn.posterior_predictive["y"].values.ravel()
+    alpha = drawn.posterior["alpha"].values.ravel() if "alpha" in drawn.posterior else hand.alpha
+    assert np.isfinite(y).all()
+    assert stats.kstest(stats.gamma.cdf(y, alpha, scale=mu / alpha), "uniform").pvalue > 1e-4
+
+    first = -alpha / mu if "natural" in pair else np.log(mu)
+    assert np.median(first) == pytest.approx(hand.target[0] @ hand.found, abs=0.1 * first.std())
+    # The allowance for bias can only widen the sandwich. 4,000 draws give its root to about 1%.
+    kinds = ["model", "hc3"] if "prior" in pair else ["hc3"]
+    assert first.std() > 0.95 * min(hand.covariance(kind)[0, 0] for kind in kinds) ** 0.5
+    band = fit.band("mean")
+    assert np.mean((band.lower.item() < mu) & (mu < band.upper.item())) == pytest.approx(
+        0.95, abs=0.02
+    )
 
 
 @pytest.mark.parametrize("feature", FEATURES)
