@@ -1,3 +1,5 @@
+import gc
+
 import distributed
 import hypothesis
 import matplotlib
@@ -10,6 +12,28 @@ hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=40, database=None
 )
 hypothesis.settings.load_profile("seeded")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Keep a file, or a family of the catalogue, on one worker, so that its graphs are built once.
+
+    One worker takes the `early` tests. The other meanwhile compiles the engine, for both.
+    """
+    items.sort(key=lambda item: not item.get_closest_marker("early"))
+    for item in items:
+        group = item.path.stem
+        if item.get_closest_marker("early"):
+            group = "early"
+        elif group == "test_catalogue" and hasattr(item, "callspec"):
+            group = item.callspec.params.get("name", group)
+        item.add_marker(pytest.mark.xdist_group(group))
+
+
+def pytest_collection_finish():
+    """Collect garbage less often: a quarter of a compilation went on rescanning live objects."""
+    gc.freeze()
+    gc.set_threshold(50_000, 20, 20)
 
 
 @pytest.fixture

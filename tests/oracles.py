@@ -1,11 +1,14 @@
 """Slow and plain computations that share no code with the package."""
 
 import warnings
+from contextlib import nullcontext
 from typing import NamedTuple
 
 import numpy as np
 import pymc as pm
+import pytensor
 import statsmodels.api as sm
+from pytensor.compile.mode import Mode
 from scipy import optimize, special, stats
 
 GLM = {
@@ -37,10 +40,22 @@ def maximise(objective, start):
         ).x
 
 
-def find_map(model, nudge=0.2):
-    """Run PyMC's optimiser from a start away from the maximum."""
+def interpreted():
+    """Evaluate PyMC's graphs in Python, after the usual rewrites. Numba takes 2 s on each."""
+    mode = Mode("py", "fast_run").excluding("fusion", "inplace", "cxx_only")
+    return pytensor.config.change_flags(mode=mode)
+
+
+def link_with_numba(model):
+    """Fail if PyMC's backend would need object mode. It compiles nothing until it is called."""
+    model.compile_fn([model.logp(), model.dlogp()], inputs=model.value_vars, mode="NUMBA")
+
+
+def find_map(model, nudge=0.2, compiled=False):
+    """Run PyMC's optimiser from a start away from the maximum, through Numba if `compiled`."""
+    link_with_numba(model)
     start = {name: value + nudge for name, value in model.initial_point().items()}
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), nullcontext() if compiled else interpreted():
         warnings.simplefilter("ignore", FutureWarning)
         return pm.find_MAP(
             start=start, model=model, progressbar=False, method="BFGS", options={"gtol": 1e-8}

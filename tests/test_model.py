@@ -6,6 +6,7 @@ import pytest
 
 import locallik_pm as ll
 from locallik_pm.sklearn import LocalLikelihoodClassifier, LocalLikelihoodRegressor
+from tests.oracles import interpreted
 
 X = np.linspace(-2, 2, 20)
 HOPELESS = {
@@ -18,6 +19,7 @@ HOPELESS = {
 
 
 @pytest.mark.parametrize(("x", "y", "family", "status"), HOPELESS.values(), ids=HOPELESS)
+@interpreted()
 def test_a_failure_shows_everywhere(x, y, family, status):
     options, at = {"degree": 1, "bandwidth": 50}, x[9:10]
     model = ll.LocalLikelihood(x, y, family, **options)
@@ -58,6 +60,7 @@ UNITS = {
 
 
 @pytest.mark.parametrize(("convert", "bandwidth"), UNITS.values(), ids=UNITS)
+@interpreted()
 def test_the_units_of_x_change_no_result(rng, convert, bandwidth):
     days, y = np.arange(80), rng.integers(0, 2, 80)
 

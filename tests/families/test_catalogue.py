@@ -110,7 +110,9 @@ def test_global_constant_is_the_maximum_likelihood_fit(name, link):
 
 @every_link
 def test_find_map_on_the_potential_equals_fit(name, link):
-    found, fit = find_map(model(name, link).to_pymc(AT)), model(name, link).fit(AT)
+    compiled = name in ("negative_binomial", "von_mises") and not link  # They use our operations.
+    found = find_map(model(name, link).to_pymc(AT), compiled=compiled)
+    fit = model(name, link).fit(AT)
     for parameter, value in fit.params.items():
         np.testing.assert_allclose(found[f"local_{parameter}"], value, rtol=1e-5, atol=1e-6)
 
@@ -186,7 +188,14 @@ def test_dist_is_the_fitted_pymc_distribution(name):
     np.testing.assert_allclose(logp, log_density(in_scipy(name, fit), y).diagonal(), rtol=1e-6)
 
 
-@pytest.mark.parametrize("name", [name for name in CASES if name != "bernoulli"])
+SLOWEST = ["beta", "student_t"]  # Their tails' derivatives take half a minute each to compile.
+
+
+@pytest.mark.parametrize(
+    "name",
+    [pytest.param(name, marks=pytest.mark.early) for name in SLOWEST]
+    + [name for name in CASES if name not in ("bernoulli", *SLOWEST)],
+)
 def test_censored_and_truncated_fit_equals_an_independent_one(name):
     (x, y), case = data(name), CASES[name]
     step = int(model(name).family.support.discrete)

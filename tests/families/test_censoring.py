@@ -67,7 +67,9 @@ def test_find_map_equals_a_censored_local_fit(rng):
         x, rng.gamma(3, 1 + x).clip(max=6), "gamma", span=0.8, censored=(None, 6)
     )
     np.testing.assert_allclose(
-        find_map(model.to_pymc([0.5]))["local_alpha"], model.fit([0.5]).params["alpha"], rtol=1e-5
+        find_map(model.to_pymc([0.5]), compiled=True)["local_alpha"],
+        model.fit([0.5]).params["alpha"],
+        rtol=1e-5,
     )
 
 

@@ -74,7 +74,9 @@ def test_find_map_equals_fit_and_units_do_not_matter():
     x, y = draw(120)
     model = ll.LocalLikelihood(x, y, "log_spline", degree=1, span=1, penalty=0.1)
     np.testing.assert_allclose(
-        find_map(model.to_pymc([0.5]))["local_theta"], model.fit([0.5]).params["theta"], atol=1e-4
+        find_map(model.to_pymc([0.5]), compiled=True)["local_theta"],
+        model.fit([0.5]).params["theta"],
+        atol=1e-4,
     )
     scaled = ll.LocalLikelihood(x, 1e9 * y + 5e9, "log_spline", degree=1, span=1, penalty=0.1)
     np.testing.assert_allclose(1e9 * scaled.fit([0.5]).pdf(6e9), model.fit([0.5]).pdf(1), rtol=1e-6)

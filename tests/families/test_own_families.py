@@ -73,7 +73,9 @@ def test_a_numerical_normaliser_works_in_pymc_and_pickles(rng):
     x = rng.random(100)
     model = ll.LocalLikelihood(x, rng.rayleigh(1 + x), rayleigh(None), span=0.8)
     expected = pickle.loads(pickle.dumps(model)).fit(AT).params["eta"]
-    np.testing.assert_allclose(find_map(model.to_pymc(AT))["local_eta"], expected, rtol=1e-5)
+    np.testing.assert_allclose(
+        find_map(model.to_pymc(AT), compiled=True)["local_eta"], expected, rtol=1e-5
+    )
 
 
 def test_two_statistics_on_the_line_give_the_normal(rng):

@@ -11,7 +11,7 @@ from scipy import stats
 
 import locallik_pm as ll
 from tests.large_data import direct
-from tests.oracles import maximise, tricube
+from tests.oracles import interpreted, link_with_numba, maximise, tricube
 
 RNG = np.random.default_rng(5)
 X, W, OFFSET, WEIGHT = RNG.random((4, 120))
@@ -184,7 +184,8 @@ def test_a_pairs_draws_surround_the_maximum_and_y_follows_them(pair):
 @pytest.mark.parametrize("feature", FEATURES)
 def test_the_potential_and_leave_one_out_see_each_option(feature):
     whole, at = model(feature), {"x": [0.2], "g": ["a"]}
-    with whole.to_pymc(at):
+    with whole.to_pymc(at) as term, interpreted():
+        link_with_numba(term)
         found = pm.find_MAP(progressbar=False, jitter=False, return_inferencedata=False)[
             "local_mu_coef"
         ]
