@@ -62,12 +62,12 @@ def test_compression_serves_without_falling_back(rng, own):
     mine = ll.ExponentialFamily(
         "own", lambda y: [y], None, lambda eta: pt.exp(eta[0]), support=ll.Integers()
     )
-    with mock.patch.object(driver, "make_work", wraps=driver.make_work) as make_work:
+    with mock.patch.object(driver, "make_workspace", wraps=driver.make_workspace) as make_workspace:
         fit = ll.LocalLikelihood(x, y, mine if own else "poisson", bandwidth=0.15).fit(
             np.linspace(0, 1, 101)
         )
         fit.band(next(iter(fit.eta)))
-    assert max(call.args[2] for call in make_work.call_args_list) < 15_000
+    assert max(call.args[2] for call in make_workspace.call_args_list) < 15_000
     assert fit.natural[40].item() == pytest.approx(
         local_glm(x, y, "poisson", 0.4, 0.15).params[0], abs=1e-8
     )
