@@ -136,8 +136,8 @@ def _examine(
             f"it is not normalised: its mass over the support is {mass.sum():.6g}, not 1; "
             f"check {suspects}"
         )
-    ys = [y[mass > 1e-16 * mass.max()] for y in ys]
-    mass = mass[mass > 1e-16 * mass.max()] / mass.sum()
+    ys = [y[mass > NEGLIGIBLE * mass.max()] for y in ys]
+    mass = mass[mass > NEGLIGIBLE * mass.max()] / mass.sum()
 
     def outputs(at: Floats, which: Any = slice(None)) -> Floats:
         return likelihood.rows.function(

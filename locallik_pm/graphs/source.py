@@ -16,6 +16,7 @@ from locallik_pm.compiled.jit import STRIDE
 from locallik_pm.graphs import backend
 from locallik_pm.graphs.ops import NumbaOp, Tensor
 
+MOST_LOOPS = 50  # Twice as many compile for half a minute, and run only a tenth faster.
 INFIX = {
     "Add": "+", "Sub": "-", "Mul": "*", "TrueDiv": "/", "Mod": "%", "IntDiv": "//",
     "LT": "<", "LE": "<=", "GT": ">", "GE": ">=", "EQ": "==", "NEQ": "!=",
@@ -112,7 +113,7 @@ class _Program:
         lines = [f"{value}, {value}_at = np.empty(0), np.empty(0)" for value in self._integrals]
         pending, tested = dict(self._expressions), set[str]()
         long = [] if self._integrals else [v for v, text in pending.items() if LONG.match(text)]
-        for value in long:
+        for value in long if len(long) <= MOST_LOOPS else ():
             slots = self._slots[value]
             lines += [
                 f"same{k} = vectors.is_uniform(work, {k}, size)" for k in sorted(slots - tested)
