@@ -4,7 +4,7 @@ import pytest
 from scipy import optimize, stats
 
 import locallik_pm as ll
-from tests.oracles import find_map, tricube
+from tests.oracles import find_map, interpreted, tricube
 
 QUICK = {"draws": 800, "tune": 400, "chains": 2, "cores": 1, "random_seed": 1, "progressbar": False}
 
@@ -14,6 +14,7 @@ def effective(weights):
 
 
 @pytest.mark.parametrize("factor", [1, 1000])
+@interpreted()
 def test_the_potential_is_the_weighted_log_likelihood(counts, rng, factor):
     (x, y), weights, coef = counts, rng.random(200), np.array([[1.0, 0.3, -0.2], [0.5, 0, 0.1]])
     z = (x - np.array([[0.1], [0.5]])) / 0.3
@@ -70,6 +71,7 @@ def test_known_data_can_be_swapped(noisy, rng):
 
 
 @pytest.mark.parametrize("targets", [5, 40])
+@interpreted()
 def test_a_users_variable_counts_each_row_once(noisy, targets):
     model = ll.LocalLikelihood(*noisy, span=0.5)
     with pm.Model() as joint:
