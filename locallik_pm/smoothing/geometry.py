@@ -152,9 +152,13 @@ class Geometry(FromFields):
 
     def restore(self, values: Any) -> Any:
         """Put values, with the rows along their last axis, in the neutral order."""
-        restored = np.empty_like(values)
-        restored[..., self.order] = values
-        return restored
+        return values.take(self._places, axis=-1)
+
+    @cached_property
+    def _places(self) -> Ints:
+        places = np.empty_like(self.order)
+        places[self.order] = np.arange(self.size)
+        return places
 
     @cached_property
     def points(self) -> Floats:
