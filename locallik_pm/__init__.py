@@ -17,9 +17,10 @@ if TYPE_CHECKING:
     from locallik_pm.fit import Fit
     from locallik_pm.inputs.table import Between
     from locallik_pm.model import LocalLikelihood, load
+    from locallik_pm.results.predictive import Predictive
     from locallik_pm.selection import Selection, select
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "Between",
     "ExponentialFamily",
@@ -31,6 +32,7 @@ __all__ = [
     "Link",
     "LocalDensity",
     "LocalLikelihood",
+    "Predictive",
     "Selection",
     "check_family",
     "load",
@@ -50,6 +52,7 @@ _HOMES = {
     "Link": "families.links",
     "LocalDensity": "density",
     "LocalLikelihood": "model",
+    "Predictive": "results.predictive",
     "Selection": "selection",
     "check_family": "families.check",
     "load": "model",

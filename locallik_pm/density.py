@@ -22,7 +22,7 @@ from locallik_pm.problems.problem import Choices, Problem
 from locallik_pm.results.labels import Labels
 from locallik_pm.results.state import State
 from locallik_pm.storage import format1, payload, pickles
-from locallik_pm.tuning.search import choose_smoothing
+from locallik_pm.tuning.windows import choose_smoothing
 
 # The fewest and most cells along each axis, by the number of columns.
 CELLS, SEARCH_CELLS = {1: (4000, 400_000), 2: (180, 600)}, {1: (400, 8000), 2: (48, 120)}
@@ -131,8 +131,12 @@ class LocalDensity:
             )
             coarse = with_cells(points, cells)
             narrowest = max(NARROWEST, resolved_span(coarse.geometry, plan.scale))
-            chosen = choose_smoothing(coarse, replace(plan, learn_scale=False, narrowest=narrowest))
-            span = min(chosen.main.smoothing.span or 1.0, np.inf if self._has_global_fit else 1.0)
+            chosen = choose_smoothing(
+                coarse, replace(plan, learn_scale=False, narrowest=narrowest, plain=True)
+            )
+            span = min(
+                chosen.local[0].smoothing.span or 1.0, np.inf if self._has_global_fit else 1.0
+            )
             term = replace(plan, span=span).first_candidate()
         cells = cells_for(geometry, term.smoothing, self._support, CELLS[columns], MARGIN)
         return Problem(with_cells(points, cells), (term,)), cells

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from functools import partial
 from os import PathLike
 from typing import TYPE_CHECKING, Any
@@ -14,9 +13,9 @@ import xarray as xr
 from locallik_pm.base.messages import choose, probability
 from locallik_pm.base.status import NAMES, warn_of_failures
 from locallik_pm.families import regions
-from locallik_pm.inputs.targets import read_conditions
 from locallik_pm.results import bands, posterior, summary
 from locallik_pm.results.held_out import held_out_scores
+from locallik_pm.results.predictive import Predictive
 from locallik_pm.results.view import View
 from locallik_pm.storage import netcdf, payload, pickles
 
@@ -69,33 +68,12 @@ class Fit[Model]:
         -------
         Fit
         """
-        view, count = self._view, len(self._estimate.points)
-        conditions = read_conditions(
-            self._labels.specification,
-            count,
-            self._labels.index,
-            view.conditions,
-            regressors,
-            offset,
-            known,
-        )
-        return (
-            self
-            if conditions is view.conditions
-            else Fit(self._model, replace(view, conditions=conditions))
-        )
-
-    def _under(self, given: dict[str, Any]) -> View:
-        for name in given:
-            choose(name, ["regressors", "offset", "known"], "argument")
-        view = self.given(**given)._view
-        view.warn_if_invalid()
-        return view
+        return Fit(self._model, self._view.given(regressors, offset, known))
 
     @property
     def params(self) -> xr.Dataset:
         """The distribution's parameters, named as in PyMC."""
-        view = self._under({})
+        view = self._view.under({})
         quantities = {name: view.parameter(name) for name in view.distribution.family.by_name}
         return self._labels.dataset(
             {name: (view.at_estimate(q), q.axes) for name, q in quantities.items()}
@@ -125,18 +103,38 @@ class Fit[Model]:
 
     @property
     def coef(self) -> xr.Dataset:
-        """For each parameter, the coefficients of the monomials in z = (x - x0) / radius."""
+        """For each parameter, the coefficients of the monomials in z = (x - x0) / radius.
+
+        The constant term is at the mean of any shared regressors; `effects` has it at 0.
+        """
         theta = self._estimate.theta(np.arange(self._estimate.coef.shape[1]))
         return self._labels.coefficients(self._estimate.problem, theta)
 
     @property
     def radius(self) -> xr.DataArray:
-        """Each window's half-width in x's units (days for dates), by column if several."""
+        """The first parameter's half-width in x's units (days for dates), by column if several."""
         names = self._labels.specification.covariates.continuous_names
         return self._labels.array(
-            self._estimate.radius.copy(),
+            self._estimate.radius[:, 0].copy(),
             "radius",
             **({"covariate": names} if len(names) > 1 else {}),
+        )
+
+    @property
+    def radii(self) -> xr.Dataset:
+        """The `radius` of each local parameter, in whose units its `coef` are."""
+        problem, names = (
+            self._estimate.problem,
+            self._labels.specification.covariates.continuous_names,
+        )
+        axes = {"covariate": names} if len(names) > 1 else {}
+        return self._labels.dataset(
+            {
+                block.name: (self._estimate.radius[:, k].copy(), axes)
+                for k, term in enumerate(problem.local)
+                for block in problem.likelihood.blocks
+                if block.predictors[0] in term.predictors
+            }
         )
 
     @property
@@ -153,8 +151,8 @@ class Fit[Model]:
 
     @property
     def extrapolated(self) -> xr.DataArray:
-        """Whether each target lies outside the data."""
-        return self._labels.array(self._view.extrapolated, "extrapolated")
+        """Whether each target lies outside the data, or in a gap between them."""
+        return self._labels.array(self._view.estimate.extrapolated, "extrapolated")
 
     @property
     def interpolated(self) -> xr.DataArray:
@@ -163,11 +161,11 @@ class Fit[Model]:
 
     @property
     def effective_size(self) -> xr.DataArray:
-        """The effective number of rows in each window, (Σw)² / Σw²."""
-        return self._labels.array(self._estimate.n_eff.copy(), "effective_size")
+        """The effective number of rows in the first parameter's window, (Σw)² / Σw²."""
+        return self._labels.array(self._estimate.n_eff[:, 0].copy(), "effective_size")
 
     def _of_y(self, what: str, y: Any, given: dict[str, Any]) -> xr.DataArray:
-        view = self._under(given)
+        view = self._view.under(given)
         return view.values(view.of_y(what, y), what)
 
     def pdf(self, y: Any, **given: Any) -> xr.DataArray:
@@ -196,17 +194,17 @@ class Fit[Model]:
 
     def ppf(self, q: Any, **given: Any) -> xr.DataArray:
         """Return the quantiles at probabilities q, shaped (target, q)."""
-        view = self._under(given)
+        view = self._view.under(given)
         return view.values(view.quantiles(q), "ppf")
 
     def mean(self, **given: Any) -> xr.DataArray:
         """Return the mean of y; for angles, the mean direction."""
-        view = self._under(given)
+        view = self._view.under(given)
         return view.values(view.moment(0), "mean")
 
     def var(self, **given: Any) -> xr.DataArray:
         """Return the variance of y; for angles, the circular variance."""
-        view = self._under(given)
+        view = self._view.under(given)
         return view.values(view.moment(1), "var")
 
     def log_likelihood(
@@ -226,19 +224,33 @@ class Fit[Model]:
         -------
         xarray.DataArray
         """
-        scores = held_out_scores(self._under(given), y, censored, truncated)
+        scores = held_out_scores(self._view.under(given), y, censored, truncated)
         return self._labels.array(scores, "log_likelihood")
+
+    def predictive(self, **given: Any) -> Predictive:
+        """Return the distribution of a new y, with the estimate's uncertainty in it.
+
+        Use it for prediction intervals and held-out scores. `ppf` and the rest treat the estimate
+        as the truth, so on few rows their intervals are too narrow.
+
+        Returns
+        -------
+        Predictive
+            With ``pdf``, ``logpdf``, ``cdf``, ``survival``, ``ppf`` and ``log_likelihood``.
+        """
+        view = self._view.under(given)
+        return Predictive(view, bands.gaussian_of(view, view.estimate.problem.levels, "default"))
 
     def dist(self, **given: Any) -> Any:
         """Return the fitted PyMC distribution, unnamed, with an entry for each target."""
-        view = self._under(given)
+        view = self._view.under(given)
         view.require_conditions()
         return view.distribution.pymc(
             [array[:, 0] if array.ndim else array for array in view.centre()]
         )
 
     def _for_shape(self, what: str, given: dict[str, Any]) -> tuple[View, list[Any]]:
-        view = self._under(given)
+        view = self._view.under(given)
         view.require_conditions()
         view.distribution.require_order(what)
         return view, [part.centre() for _, part in view.pieces(regions.GRID)]
@@ -278,8 +290,9 @@ class Fit[Model]:
         -------
         xarray.DataArray
         """
-        view = self._under(given)
+        view = self._view.under(given)
         name = choose(parameter, view.distribution.family.by_name, "parameter")
+        view = view.for_derivative(name, order)
         return view.values(view.derivative(name, wrt, order), name)
 
     def band(
@@ -293,6 +306,7 @@ class Fit[Model]:
         derivative: int = 0,
         wrt: str | None = None,
         covariance: str = "default",
+        minus: Fit[Any] | None = None,
         **given: Any,
     ) -> xr.Dataset:
         """Return a confidence band.
@@ -311,8 +325,11 @@ class Fit[Model]:
             The order of a parameter's derivative along the column `wrt`, if one is wanted.
         wrt : str, optional
         covariance : {"default", "hc3", "model"}
-            The default is the HC3 sandwich plus an allowance for smoothing bias. The others leave
-            bias out, and cover less often; ``"model"`` also trusts the family's variance.
+            The default is a sandwich plus an allowance for smoothing bias. The others leave bias
+            out, and cover less often; ``"model"`` also trusts the family's variance.
+        minus : Fit, optional
+            Another fit of the same model, under its own conditions. The band is then on the
+            difference from it: target by target, or from its one target.
         **given
             See `given`.
 
@@ -322,7 +339,15 @@ class Fit[Model]:
             ``lower``, ``estimate`` and ``upper``.
         """
         ask = partial(View.quantity, what=what, y=y, q=q, derivative=derivative, wrt=wrt)
-        found, status = bands.band(self._under(given), ask, prob, bool(simultaneous), covariance)
+        views = [self._view.under(given)]
+        if minus is not None:
+            if not isinstance(minus, Fit):
+                raise TypeError(f"minus must be a Fit, as from fit.model.fit(at), not {minus!r}")
+            bands.check_pair(self._view, minus._view)
+            views.append(minus._view.under({}))
+        if derivative or wrt:
+            views = [view.for_derivative(what, derivative or 1) for view in views]
+        found, status = bands.band(views[0], ask, prob, bool(simultaneous), covariance, *views[1:])
         warn_of_failures(status)
         return found
 
@@ -394,7 +419,7 @@ class Fit[Model]:
     def summary(self) -> pd.DataFrame:
         """Return the range of each parameter, and of the windows' sizes, over the targets."""
         frame = self.to_dataframe().iloc[:, len(self._labels.columns) : -2]
-        frame["effective_size"] = self._estimate.n_eff
+        frame["effective_size"] = self._estimate.n_eff[:, 0]
         return frame.quantile([0, 0.25, 0.5, 0.75, 1]).T.set_axis(
             ["min", "25%", "median", "75%", "max"], axis=1
         )
@@ -425,7 +450,7 @@ class Fit[Model]:
         """
         from locallik_pm.plots.curves import plot_fit
 
-        return plot_fit(self._under({}), what, prob, quantiles, ax)
+        return plot_fit(self._view.under({}), what, prob, quantiles, ax)
 
     def plot_density(
         self,
@@ -455,7 +480,7 @@ class Fit[Model]:
         """
         from locallik_pm.plots.densities import plot_density
 
-        return plot_density(self._under({}), kind, y, targets, prob, ax)
+        return plot_density(self._view.under({}), kind, y, targets, prob, ax)
 
     def plot_diagnostics(self, *, ax: Any = None) -> Any:
         """Plot leave-one-out residuals and leverage, and return the three axes."""

@@ -41,11 +41,14 @@ class LocalLikelihood:
     y : array-like or Between
     family : str or Family
     degree : int or dict, optional
-        The total degree of every local parameter's polynomial, or of those named. By default 2
-        for the location, and less for a scale or shape.
-    span : float, optional
-        The share of the rows in each window. Give at most one of `span`, `neighbors` and
-        `bandwidth`; with none, the span is chosen by leave-one-out.
+        The total degree of every local parameter's polynomial, or of those named. By default it
+        is chosen with the span, up to 2. In a window that you give, it is 2 for the location and
+        less for a scale or shape.
+    span : float or dict, optional
+        The share of the rows in each window; ``np.inf`` for a global fit. One number gives one
+        window, in which all parameters are fitted jointly. A dict gives each parameter its own,
+        and those left out are chosen. Give at most one of `span`, `neighbors` and `bandwidth`;
+        with none, leave-one-out chooses a window for each parameter.
     neighbors : int, optional
         The number of rows in each window.
     bandwidth : float, duration, sequence or dict, optional
@@ -58,12 +61,14 @@ class LocalLikelihood:
         numbers to divide them by. With an automatic span, True also learns their relative scales.
     weights : array-like, optional
         Non-negative case weights. Their overall scale does not matter.
+    counts : array-like, optional
+        How many times each row was seen. Results are those of the rows repeated.
     offset : array-like, optional
         Added to the first parameter's polynomial, such as a log exposure.
     known : dict, optional
         Parameters that are given, each as one value or one for each row.
     shared : sequence of str, optional
-        Parameters that have one value for all x.
+        Parameters that have one value for all x, and regressors that have one coefficient.
     link : str or dict, optional
         ``"natural"`` for polynomials on an exponential family's natural parameters; or links by
         parameter, each a name, a `Link` or an inverse link written in PyTensor.
@@ -100,12 +105,13 @@ class LocalLikelihood:
         family: str | Family = "normal",
         *,
         degree: int | Mapping[str, int] | None = None,
-        span: float | None = None,
+        span: float | Mapping[str, float] | None = None,
         neighbors: int | None = None,
         bandwidth: Any = None,
         kernel: Any = "tricube",
         scale: Any = True,
         weights: Any = None,
+        counts: Any = None,
         offset: Any = None,
         known: Mapping[str, Any] | None = None,
         shared: Sequence[str] | None = None,
@@ -144,10 +150,10 @@ class LocalLikelihood:
 
     @property
     def degree(self) -> dict[str, int]:
-        """The degree of each local parameter."""
-        specification = self._state.specification
-        blocks, degrees = specification.likelihood.blocks, specification.plan.degrees
-        return {b.name: degrees[b.predictors[0]] for b in blocks if b.predictors[0] in degrees}
+        """The degree of each parameter that is not shared, given or chosen."""
+        plan = self._state.specification.plan
+        degrees = self._state.problem.degrees if plan.automatic else plan.degrees
+        return {name: degrees.get(j, 0) for name, j in self._state.specification.unshared.items()}
 
     @property
     def kernel(self) -> Any:
@@ -156,9 +162,17 @@ class LocalLikelihood:
 
     @property
     def span(self) -> float | None:
-        """The span, given or chosen. It is ``np.inf`` where the global fit was best."""
-        plan = self._state.specification.plan
-        return self._state.problem.main.smoothing.span if plan.automatic else plan.span
+        """The first of `spans`."""
+        return next(iter(self.spans.values()))
+
+    @property
+    def spans(self) -> dict[str, float | None]:
+        """The span of each parameter that is not shared: ``np.inf`` if it is global."""
+        plan, first = self._state.specification.plan, self._state.specification.unshared
+        if not plan.automatic:
+            return dict.fromkeys(first, plan.span)
+        terms = {name: self._state.problem.term_of(j) for name, j in first.items()}
+        return {name: term.smoothing.span if term else np.inf for name, term in terms.items()}
 
     @property
     def neighbors(self) -> int | None:
@@ -174,18 +188,18 @@ class LocalLikelihood:
     def scale(self) -> dict[str, float]:
         """What each column is divided by; ``np.inf`` for one that was smoothed away."""
         names = self._state.specification.covariates.continuous_names
-        return dict(zip(names, self._state.problem.main.smoothing.scale, strict=True))
+        return dict(zip(names, self._state.problem.local[0].smoothing.scale, strict=True))
 
     @property
     def borrow(self) -> dict[str, float]:
         """The weight of rows from another level, for each categorical column."""
         names = self._state.specification.covariates.categorical_names
-        return dict(zip(names, self._state.problem.main.smoothing.borrow, strict=True))
+        return dict(zip(names, self._state.problem.local[0].smoothing.borrow, strict=True))
 
     @property
     def penalty(self) -> float | None:
         """The roughness penalty, if the family has one."""
-        return self._state.problem.main.term.penalty or None
+        return self._state.problem.local[0].penalty or None
 
     def fit(
         self, at: Any = None, *, regressors: Any = None, offset: Any = None, known: Any = None
@@ -275,7 +289,8 @@ class LocalLikelihood:
     def loo(self) -> Any:
         """Return each row's log density under the fit without it, for ``az.compare``.
 
-        Rows that tie with it in x stay in. A row that cannot be predicted scores -inf.
+        Rows that tie with it in x stay in. A row that cannot be predicted is scored by the fit
+        that ignores x, with a warning.
 
         Returns
         -------

@@ -74,8 +74,8 @@ def select(
         One value or a list of them, as for `LocalLikelihood`. Without any of the last three, each
         candidate gets its own automatic span. A bandwidth for each column is a list in the list.
     **options
-        Passed to every `LocalLikelihood`. A family takes the entries of ``known`` and ``shared``
-        that name its own parameters.
+        Passed to every `LocalLikelihood`. A family takes the entries of ``known``, ``shared``
+        and ``span`` that name its own parameters.
 
     Returns
     -------
@@ -89,7 +89,7 @@ def select(
     families = _listed(family, "family")
     bases = [
         read_model(
-            x, y, family=one, degree=order, **smoothings[0], **_for_family(options, one, families)
+            x, y, family=one, degree=order, **_for_family(options | smoothings[0], one, families)
         )
         for one in families
         for order in _listed(degree, "degree")
@@ -102,21 +102,27 @@ def select(
         )
     # Candidates that differ only in smoothing share their sorted and compressed rows.
     bases = [in_memory(base, "select") for base in bases]
-    candidates = [with_smoothing(base, changes) for base in bases for changes in smoothings]
+    candidates = [
+        with_smoothing(base, _for_family(changes, base.options.family, families))
+        for base in bases
+        for changes in smoothings
+    ]
     results = on_workers(_assess, candidates, range(len(candidates)), "Comparing")
     ranking = sorted(
         range(len(results)), key=lambda k: (results[k][1]["failed"], -_finite_total(results[k][2]))
     )
     best, records, models = results[ranking[0]][2], [], []
+    copies = candidates[0].statement.rows.held.weights.copies
     for k in ranking:
         choices, record, scores = results[k]
         models.append(from_state(State(candidates[k], choices)))
         with np.errstate(invalid="ignore"):
             gap = scores - best
+            deviations = gap / copies - gap.sum() / copies.sum()
             compared = {
                 "elpd": scores.sum(),
                 "elpd_diff": gap.sum(),
-                "dse": np.sqrt(gap.size * gap.var()),
+                "dse": np.sqrt(copies @ deviations**2),
             }
         records.append(_describe(models[-1], candidates[k].options.degree) | compared | record)
     unused = [name for name in SIZES if all(record[name] is None for record in records)]
@@ -141,7 +147,7 @@ def _listed(value: Any, name: str) -> list[Any]:
 
 
 def _for_family(options: dict[str, Any], family: Any, families: list[Any]) -> dict[str, Any]:
-    """Leave out the entries of known and shared that only other candidates have."""
+    """Leave out the entries of known, shared and span that only other candidates have."""
 
     def names(one: Any) -> set[str]:
         declared = FIXED.get(family_name(one)) if isinstance(one, str) else one
@@ -149,10 +155,9 @@ def _for_family(options: dict[str, Any], family: Any, families: list[Any]) -> di
 
     foreign = set().union(*map(names, families)) - names(family)
     own = dict(options)
-    if isinstance(options.get("known"), dict):
-        own["known"] = {
-            name: value for name, value in options["known"].items() if name not in foreign
-        }
+    for key in ("known", "span"):
+        if isinstance(options.get(key), dict):
+            own[key] = {name: value for name, value in options[key].items() if name not in foreign}
     if (shared := options.get("shared")) is not None:
         listed = [shared] if isinstance(shared, str) else shared
         own["shared"] = [name for name in listed if name not in foreign]

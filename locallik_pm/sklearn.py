@@ -234,14 +234,14 @@ class LocalLikelihoodRegressor(RegressorMixin, _LocalEstimator):
         return self._evaluate(X, centre, sizes | noiseless)
 
     def predict_quantiles(self, X: Any, q: Any = (0.05, 0.5, 0.95)) -> Floats:
-        """Return quantiles of y, shaped (row, q)."""
-        return self._evaluate(X, lambda fit, _: fit.ppf(q))
+        """Return quantiles of a new y, with the estimate's uncertainty, shaped (row, q)."""
+        return self._evaluate(X, lambda fit, _: fit.predictive().ppf(q))
 
     def log_density(self, X: Any, y: Any) -> Floats:
-        """Return the log density of each y."""
+        """Return the predictive log density of each y."""
         _check_indexes(X=X, y=y)
         values = np.asarray(_unmasked(y))
-        return self._evaluate(X, lambda fit, rows: fit.log_likelihood(values[rows]))
+        return self._evaluate(X, lambda fit, rows: fit.predictive().log_likelihood(values[rows]))
 
     def log_density_score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the mean log density. `score` is R², as scikit-learn expects of a regressor."""

@@ -32,7 +32,11 @@ def test_a_failure_shows_everywhere(x, y, family, status):
     fit = warned(lambda: model.fit(at))
     assert fit.status.item() == status
     for joint in (False, True):
-        assert warned(lambda j=joint: fit.band(name, simultaneous=j)).to_dataarray().isnull().all()
+        band = warned(lambda j=joint: fit.band(name, simultaneous=j))
+        assert band[["lower", "upper"]].to_dataarray().isnull().all()
+        assert band.estimate.item() == pytest.approx(
+            3 if family == "normal" else np.nan, nan_ok=True
+        )
     drawn = warned(lambda: fit.sample(3))
     assert drawn.posterior[name].isnull().all()
     assert drawn.posterior_predictive["y"].isnull().all()

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy import stats
 
 import locallik_pm as ll
 
@@ -7,7 +8,9 @@ import locallik_pm as ll
 def test_a_failed_row_is_never_dropped(counts):
     x, y = np.r_[counts[0], 2.0], np.r_[counts[1], 3]
     with pytest.warns(ll.FitWarning, match="1 of 201 leave-one-out fits failed"):
-        assert ll.LocalLikelihood(x, y, "poisson", bandwidth=0.3).loo().elpd == -np.inf
+        loo = ll.LocalLikelihood(x, y, "poisson", bandwidth=0.3).loo()
+    assert loo.warning
+    assert loo.elpd_i[-1].item() == pytest.approx(stats.poisson(y.mean()).logpmf(3))
     table = ll.select(x, y, "poisson", bandwidth=[0.3, 5]).table
     assert table[["bandwidth", "failed"]].values.tolist() == [[5, 0], [0.3, 1]]
     assert table["elpd"][1] == -np.inf

@@ -18,16 +18,19 @@ def test_passes_the_estimator_checks(estimator, check):
     check(estimator)
 
 
-def test_a_global_regressor_is_least_squares(noisy):
-    x, y = noisy
+def test_a_global_regressor_is_least_squares(rng):
+    x = rng.random(200)
+    y = rng.normal(2 * x, 0.5)
     regressor = LocalLikelihoodRegressor(degree={"mu": 1}, bandwidth=np.inf).fit(x[:, None], y)
     line = np.polyval(np.polyfit(x, y, 1), x)
-    expected = stats.norm(line, (y - line).std())
+    design = np.vander(x, 2)
+    leverage = (design @ np.linalg.inv(design.T @ design) * design).sum(axis=1)
+    expected = stats.t(198, line, (y - line).std(ddof=2) * np.sqrt(1 + leverage))
     np.testing.assert_allclose(regressor.predict(x[:, None]), line, atol=1e-8)
-    np.testing.assert_allclose(
-        regressor.predict_quantiles(x[:, None], [0.9])[:, 0], expected.ppf(0.9), atol=1e-8
-    )
-    assert regressor.log_density_score(x[:, None], y) == pytest.approx(expected.logpdf(y).mean())
+    found = regressor.predict_quantiles(x[:, None], [0.9])[:, 0]
+    np.testing.assert_allclose(found - line, expected.ppf(0.9) - line, rtol=0.05)
+    density = regressor.log_density_score(x[:, None], y)
+    assert density == pytest.approx(expected.logpdf(y).mean(), abs=0.01)
 
 
 def test_grid_search_over_a_pipeline_with_two_jobs(noisy):

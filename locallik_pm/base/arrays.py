@@ -22,15 +22,15 @@ def in_pieces(length: int, width: float = 1, room: int = PIECE) -> list[slice]:
     return [slice(start, start + step) for start in range(0, length, step)]
 
 
-def thinned(values: Floats) -> Floats:
+def thinned[T: (np.float64, np.int64)](values: NDArray[T]) -> NDArray[T]:
     """Return a few thousand evenly spaced entries along the last axis: enough for a quantile."""
     return values[..., :: values.shape[-1] // THINNED + 1]
 
 
-def check_size(what: str, **lengths: int) -> None:
+def check_size(what: str, **lengths: float) -> None:
     """Refuse a result with more numbers than the limit, before it is allocated."""
     if math.prod(map(int, lengths.values())) > MAX_RESULT_SIZE:
-        shape = " × ".join(f"{length:,} {name}" for name, length in lengths.items())
+        shape = " × ".join(f"{int(length):,} {name}" for name, length in lengths.items())
         raise ValueError(
             f"{what} would hold {shape}, over the limit of {MAX_RESULT_SIZE:,} numbers; "
             "ask for fewer, or work through them in parts"

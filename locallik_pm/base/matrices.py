@@ -26,3 +26,16 @@ def square_root(covariances: Floats) -> Floats:
     size = np.sqrt(np.maximum(np.diagonal(covariances, axis1=-2, axis2=-1), 0.0))
     safe = np.where(size > 0, size, 1.0)
     return size[..., None] * matrix_power(covariances / safe[..., None] / safe[..., None, :], 0.5)
+
+
+def lq(matrices: Floats) -> tuple[Floats, Floats]:
+    """Factor each matrix as a lower triangle with no negative diagonal, times orthonormal rows."""
+    finite = np.isfinite(matrices).all(axis=(-1, -2), keepdims=True)
+    q, r = np.linalg.qr(np.where(finite, matrices, 0.0).swapaxes(-1, -2))
+    signs = np.where(np.diagonal(r, axis1=-2, axis2=-1) < 0, -1.0, 1.0)[..., None]
+    return np.where(finite, r * signs, np.nan).swapaxes(-1, -2), q.swapaxes(-1, -2) * signs
+
+
+def outer(vectors: Floats) -> Floats:
+    """Return each vector times its transpose."""
+    return vectors[..., :, None] * vectors[..., None, :]

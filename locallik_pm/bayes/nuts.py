@@ -11,7 +11,7 @@ import xarray as xr
 from locallik_pm.base.arrays import Floats
 from locallik_pm.base.settings import settings
 from locallik_pm.base.tasks import on_workers
-from locallik_pm.bayes.calibration import add_common_term, add_fitted_term
+from locallik_pm.bayes.fitted import add_fitted_terms
 from locallik_pm.bayes.potential import Supplied
 from locallik_pm.fitting.estimate import Estimate
 from locallik_pm.inference.gaussian import Gaussian
@@ -57,9 +57,8 @@ def _run(
 ) -> tuple[Floats, xr.Dataset]:
     (estimate, seed, keywords), (first, chains) = job, group
     with pm.Model(model=None):
-        coef, _ = add_fitted_term("local", estimate, Supplied(), True)
-        shared = add_common_term("local", estimate.problem, Supplied(), True)
-        columns = [pt.full((coef.shape[0], 1), value) for value in shared.values()]
+        coef, shared, _ = add_fitted_terms("local", estimate, Supplied(), True)
+        columns = [pt.full((coef.shape[0], 1), value) for value in shared]
         pm.Deterministic("theta", pt.concatenate([coef, *columns], axis=1))
         stream = np.random.default_rng(np.random.SeedSequence(seed, n_children_spawned=first))
         trace = pm.sample(chains=chains, random_seed=stream, var_names=["theta"], **keywords)
@@ -81,4 +80,11 @@ def _couple(theta: Floats, gaussian: Gaussian, guide: Floats) -> None:
         return np.lexsort((values[..., keys[1]], strata), axis=1)
 
     targets = np.arange(len(theta))[:, None]
-    theta[targets, order(guide), :local] = theta[targets, order(theta), :local]
+    # The part that moves with the shared values is already right, and stays in its place.
+    carried = [
+        (v[..., local:] - c) @ gaussian.uncertainty.response.swapaxes(1, 2)
+        for v, c in ((theta, gaussian.centre[:, None, local:]), (guide, 0.0))
+    ]
+    own, guide = theta[..., :local] - carried[0], guide[..., :local] - carried[1]
+    theta[targets, order(guide), :local] = own[targets, order(own)]
+    theta[..., :local] += carried[0]

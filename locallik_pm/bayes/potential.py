@@ -10,9 +10,12 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from locallik_pm.base.arrays import Floats, Ints, check_size
-from locallik_pm.base.matrices import matrix_power, square_root
+from locallik_pm.bayes.calibration import Calibration, Free, free_values
+from locallik_pm.engine.run import Job
 from locallik_pm.families.functions import flat
 from locallik_pm.families.prior import Prior
+from locallik_pm.fitting.fallback import solve_soundly
+from locallik_pm.fitting.profile import Profile, is_free
 from locallik_pm.graphs.algebra import on_tensors
 from locallik_pm.graphs.ops import Tensor
 from locallik_pm.problems.local import LocalProblem
@@ -22,16 +25,6 @@ from locallik_pm.smoothing.basis import design_of, to_predictors
 from locallik_pm.smoothing.windows import window_at
 
 COPIES = 10  # Of the design, that the graph and its gradient hold at once.
-MARGIN = 1e-3  # In standard errors: how far inside a prior's bound the sampler starts.
-
-
-@dataclass(frozen=True)
-class Calibration:
-    """A maximum, the inverse Hessian there, and the covariance that the posterior should have."""
-
-    centre: Floats
-    inverse: Floats
-    covariance: Floats
 
 
 @dataclass(frozen=True)
@@ -45,7 +38,7 @@ class Supplied:
     known : mapping
         Known parameters that hold no random variable: one value, or one per row.
     random : mapping
-        Those that do. They are informed by the rows' leave-one-out fits, each row once.
+        Those that do. They are informed by each row once, at its own fit.
     """
 
     coef: Mapping[int, Tensor] = field(default_factory=dict)
@@ -116,38 +109,21 @@ def _log_prior(prior: Prior | None, values: Tensor, owners: Ints | list[int]) ->
     return sum(terms, start=pt.zeros(()))
 
 
-def _free_values(
-    name: str, prior: Prior | None, owners: Ints | list[int], around: Calibration
-) -> tuple[Tensor, Tensor, Any]:
-    """Add free variables. Return them, where the objective is evaluated, and a factor on it.
-
-    The objective is evaluated nearer to its maximum, or further, so that the posterior has the
-    calibrated covariance (Chandler and Bate, 2007). The sampler sees variables of unit scale.
-    """
-    lower, upper = prior.bounds(owners) if prior else np.array([-np.inf, np.inf])
-    plain = square_root(around.inverse)
-    ratio = np.linalg.solve(plain, np.linalg.solve(plain, around.covariance).swapaxes(-1, -2))
-    if np.isfinite(lower).any() or np.isfinite(upper).any():
-        # Moving the values could carry them out of the prior's support, so temper it instead.
-        margin = np.minimum(
-            MARGIN * np.sqrt(np.diagonal(around.inverse, axis1=-2, axis2=-1)), (upper - lower) / 4
-        )
-        values = pm.Flat(
-            name,
-            shape=around.centre.shape,
-            default_transform=pm.distributions.transforms.Interval(
-                bounds_fn=lambda *_: (pt.constant(lower), pt.constant(upper))
-            ),
-            initval=np.clip(around.centre, lower + margin, upper - margin),
-        )
-        return values, values, around.inverse[..., 0, 0] / around.covariance[..., 0, 0]
-    raw = pm.Flat(name, shape=around.centre.shape)[..., None, :]
-    wide = plain @ matrix_power(ratio, 0.5)
-    return (
-        around.centre + (wide * raw).sum(axis=-1),
-        around.centre + (plain * raw).sum(axis=-1),
-        1.0,
-    )
+def _objective(
+    problem: Problem, points: Floats, coef: Tensor, known: Mapping[str, Tensor]
+) -> Tensor:
+    """Return the sum of the local terms' objectives, each in the window that its fit has."""
+    total = pt.zeros(len(points))
+    for part, places in zip(problem.parts, problem.places, strict=True):
+        own = coef if places.size == problem.basis.owner.size else coef[:, places]
+        groups = solve_soundly(part, points, Job(chosen=part.levels))[1] if part.term.guard else []
+        if len(groups) > 1:
+            for fallback, targets in groups:
+                each = weighted_log_likelihood(fallback, points[targets], own[targets], known)
+                total = total[targets].inc(each)
+        else:
+            total += weighted_log_likelihood(groups[0][0] if groups else part, points, own, known)
+    return total
 
 
 def add_local_term(
@@ -157,29 +133,24 @@ def add_local_term(
 
     `around` covers the coefficients that the user did not supply.
     """
-    basis = problem.basis
+    basis, likelihood, prior = problem.basis, problem.likelihood, problem.statement.prior
     own = np.flatnonzero(~np.isin(basis.owner, list(supplied.coef)))
     coef = evaluated = pt.zeros((len(points), basis.owner.size))
-    factor, prior = 1.0, 0.0
+    free, log_prior = Free(coef, evaluated), 0.0
     if around is not None:
-        values, moved, factor = _free_values(
-            f"{name}_raw", problem.statement.prior, basis.owner[own], around
-        )
+        free = free_values(f"{name}_raw", prior, basis.owner[own], around)
         coef, evaluated = (
-            v if own.size == basis.owner.size else coef[:, own].set(v) for v in (values, moved)
+            v if own.size == basis.owner.size else coef[:, own].set(v) for v in free[:2]
         )
-        prior = _log_prior(problem.statement.prior, moved, basis.owner[own])
+        log_prior = _log_prior(prior, free.evaluated, basis.owner[own])
     for j, tensor in supplied.coef.items():
-        coef, evaluated = (
-            c[:, basis.starts[j] : basis.starts[j + 1]].set(tensor) for c in (coef, evaluated)
-        )
-    total = factor * (
-        weighted_log_likelihood(problem.main, points, evaluated, supplied.known) + prior
-    )
-    likelihood = problem.likelihood
+        places = slice(basis.starts[j], basis.starts[j + 1])
+        coef, evaluated = coef[:, places].set(tensor), evaluated[:, places].set(tensor)
+    objective = _objective(problem, points, evaluated, supplied.known)
+    total = free.factor * (objective + log_prior) + free.extra
     if likelihood.conditions and not len(problem.observations.regressors):
         state = [
-            *predictors(problem, coef, problem.fixed),
+            *predictors(problem, coef, problem.shared.values if problem.shared else ()),
             *problem.observations.typical_known,
         ]
         tests = on_tensors(likelihood.conditions, [*likelihood.eta, *likelihood.given], state)
@@ -189,49 +160,52 @@ def add_local_term(
 
 
 def add_shared_term(
-    name: str, problem: Problem, rows: Ints, eta: Floats, supplied: Supplied, calibrate: bool
-) -> dict[int, Tensor]:
-    """Add the Potential of the values that all targets share, and return those that it made.
+    name: str, problem: Problem, profile: Profile, supplied: Supplied, calibrate: bool
+) -> list[Any]:
+    """Add the Potential of the values that all targets share, and return those values.
 
-    It sums over `rows` once each, at their leave-one-out predictors `eta`. The local terms hold
-    such values fixed: were they to inform them too, each row would count once per target.
+    It is their profile likelihood, which counts each row once. The local terms hold them fixed:
+    were they to inform them too, each row would count once per target.
     """
-    likelihood, shared = problem.likelihood, problem.shared
-    blocks = {j: block.name for block in likelihood.blocks for j in block.predictors}
-    mine = [k for k, j in enumerate(problem.shared_predictors) if blocks[j] not in supplied.random]
-    state: list[Any] = list(eta[:, rows])
-    made, factor, prior = {}, 1.0, 0.0
-    if shared and mine:
-        owners, cells = [problem.shared_predictors[k] for k in mine], np.ix_(mine, mine)
+    likelihood, shared, rows = problem.likelihood, problem.shared, profile.rows
+    names = {j: block.name for block in likelihood.blocks for j in block.predictors}
+    owners = np.array(problem.shared_owners, int)
+    mine = np.flatnonzero([names[j] not in supplied.random for j in owners])
+    state: list[Any] = list(profile.eta[:, rows])
+    values, free, beside = list(shared.values if shared else ()), Free(0.0, 0.0), 0.0
+    if shared and mine.size:
+        cells, prior = np.ix_(mine, mine), problem.statement.prior
         covariance = shared.covariance if calibrate else shared.inverse
-        around = Calibration(shared.values[mine], shared.inverse[cells], covariance[cells])
-        values, moved, factor = _free_values(
-            f"{name}_shared_raw", problem.statement.prior, owners, around
-        )
-        prior = _log_prior(problem.statement.prior, moved, owners)
-        for position, j in enumerate(owners):
-            made[j], state[j] = values[position], moved[position]
-    known = {
-        key: tensor
-        for key, tensor in {**supplied.known, **supplied.random}.items()
-        if key in likelihood.known
-    }
+        limits = likelihood.limits[owners[mine]]
+        around = Calibration(shared.values[mine], shared.inverse[cells], covariance[cells], limits)
+        free = free_values(f"{name}_shared_raw", prior, owners[mine], around)
+        change = free.evaluated - around.centre
+        # The last step of backfitting leaves a slight slope, which would move the maximum.
+        tilt = profile.sums(shared.values).gradient * is_free(problem, shared.values)
+        beside = _log_prior(prior, free.evaluated, owners[mine]) - (tilt[mine] * change).sum()
+        for j, slopes in profile.slopes.items():
+            state[j] = state[j] + (slopes[np.ix_(mine, rows)] * change[:, None]).sum(axis=0)
+        for position, entry in enumerate(mine):
+            values[entry] = free.values[position]
+    given = {**supplied.known, **supplied.random}
+    known = {key: tensor for key, tensor in given.items() if key in likelihood.known}
     logp, replaced = likelihood.logp_given([key for key in supplied.random if key not in known])
-    tensors = [supplied.random[key] for key in replaced]
-    tensors = [tensor[rows] if tensor.ndim else tensor for tensor in tensors]
+    tensors = [given[key][rows] if given[key].ndim else given[key] for key in replaced]
     inputs = [*likelihood.eta, *likelihood.data, *replaced.values()]
     [each] = on_tensors(
         [logp], inputs, [*state, *_data(problem.observations, rows, known), *tensors]
     )
     weight = problem.observations.weights.take(rows).effective
-    pm.Potential(f"{name}_shared", factor * ((weight * each).sum() + prior))
-    return made
+    pm.Potential(f"{name}_shared", free.factor * ((weight * each).sum() + beside) + free.extra)
+    return values
 
 
-def predictors(problem: Problem, coef: Tensor, shared: Mapping[int, Any]) -> list[Tensor]:
+def predictors(problem: Problem, coef: Tensor, shared: Any) -> list[Tensor]:
     """Return the predictors at the targets, where z, the regressors and the offset are 0."""
     eta = to_predictors(problem.basis, problem.levels, [coef[:, c] for c in problem.levels])
-    return [shared[j] + 0.0 * coef[:, 0] if j in shared else own for j, own in enumerate(eta)]
+    for j, added in problem.shared_part(shared, None).items():
+        eta[j] = eta[j] + added + 0.0 * coef[:, 0]
+    return eta
 
 
 def parameters(

@@ -12,17 +12,19 @@ from pytensor.graph.traversal import ancestors
 from locallik_pm.base.messages import choose
 from locallik_pm.base.status import warn_of_failures
 from locallik_pm.bayes import potential
-from locallik_pm.bayes.calibration import add_common_term, add_fitted_term
+from locallik_pm.bayes.fitted import add_common_term, add_fitted_terms
 from locallik_pm.engine.run import window_size
+from locallik_pm.fitting.backfit import backfit
 from locallik_pm.fitting.estimate import estimate
-from locallik_pm.fitting.shared import with_shared
 from locallik_pm.graphs.ops import Tensor
 from locallik_pm.inputs.parameters import read_prior
 from locallik_pm.inputs.specification import Specification, with_known
 from locallik_pm.inputs.targets import read_targets
 from locallik_pm.problems.problem import Problem
+from locallik_pm.problems.terms import Linear
 from locallik_pm.results.labels import Labels
 from locallik_pm.results.state import State
+from locallik_pm.tuning.search import with_span
 
 
 def _sort_known(
@@ -97,15 +99,41 @@ def _refuse_unused_prior(problem: Problem, coef: Any, prior: Any) -> None:
         )
 
 
-def _restated(state: State, known: Mapping[str, Any], common: list[str]) -> Problem:
-    """Return the model's problem with more parameters known or shared, in the same window."""
+def _restated(state: State, known: Mapping[str, Any], common: list[str]) -> State:
+    """Return the model with more parameters known or shared, and the rest in the same windows."""
     if not (known or common):
-        return state.problem
-    specification, chosen = with_known(state.specification, known, common), state.problem.local[0]
-    term = replace(
-        specification.plan.first_candidate(), smoothing=chosen.smoothing, penalty=chosen.penalty
-    )
-    return Problem(specification.statement, (term,))
+        return state
+    specification = with_known(state.specification, known, common)
+    blocks = {block.name: block.predictors for block in state.specification.likelihood.blocks}
+    renumbered = {
+        old: new
+        for block in specification.likelihood.blocks
+        for old, new in zip(blocks[block.name], block.predictors, strict=True)
+        if new in specification.plan.degrees
+    }
+    local = []
+    for term in state.problem.local:
+        if kept := [k for k, j in enumerate(term.predictors) if j in renumbered]:
+            own = term.of(kept)
+            local.append(replace(own, predictors=tuple(renumbered[j] for j in own.predictors)))
+    # If only constants are left, one of them takes the place of the location.
+    local = local or [with_span(specification.plan.first_candidate(), np.inf, 0)]
+    return State(specification, backfit(Problem(specification.statement, tuple(local))).choices)
+
+
+def _with_users_degrees(state: State, coef: Any) -> State:
+    """Return the model with the default degree for any `coef` that is shaped for that one."""
+    plan, blocks = state.specification.plan, state.specification.unshared
+    named = coef if isinstance(coef, Mapping) else dict.fromkeys(list(blocks)[:1], coef)
+    for given, value in named.items() if coef is not None else ():
+        j = blocks[choose(given, blocks, "local parameter in coef")]
+        terms, shape = (state.problem.basis.owner == j).sum(), pt.as_tensor(value).shape.eval()
+        suits = terms and (
+            shape[-1] == terms if len(shape) > 1 else terms == 1 or [*shape] == [terms]
+        )
+        if not suits and j in plan.open_degrees and state.problem.degrees.get(j) != plan.degrees[j]:
+            state = state.with_degree(j, plan.degrees[j])
+    return state
 
 
 def add_to_model(
@@ -122,21 +150,24 @@ def add_to_model(
     labels = Labels(state.specification, read_targets(state.specification, at)[0])
     points = state.specification.covariates.points(labels.columns)
     values, data, random = _sort_known(state.specification, known or {})
-    problem = _restated(state, values, list(random))
+    problem = _with_users_degrees(_restated(state, values, list(random)), coef).problem
     if prior is not None:
         _refuse_unused_prior(problem, coef, prior)
         statement = replace(problem.statement, prior=read_prior(problem.likelihood, prior))
-        problem = Problem(statement, problem.local)
-    problem = problem if problem.shared else with_shared(problem)
+        problem = backfit(replace(problem, statement=statement))
     supplied = potential.Supplied(_read_coef(problem, coef, len(points)), data, random)
-    targets = problem.geometry.targets(points, problem.main.smoothing)
-    potential.check_term(problem.main, len(points), window_size(problem.main, targets))
+    for part in problem.parts:
+        targets = problem.geometry.targets(points, part.smoothing)
+        potential.check_term(part, len(points), window_size(part, targets))
     if set(problem.basis.owner) <= set(supplied.coef):
         local = potential.add_local_term(name, problem, points, None, supplied)
+        shared = add_common_term(name, problem, supplied, calibrate)
     else:
-        local, status = add_fitted_term(name, estimate(problem, points), supplied, calibrate)
+        local, shared, status = add_fitted_terms(
+            name, estimate(problem, points), supplied, calibrate
+        )
         warn_of_failures(status)
-    eta = potential.predictors(problem, local, add_common_term(name, problem, supplied, calibrate))
+    eta = potential.predictors(problem, local, shared)
     likelihood, tensors = problem.likelihood, {**supplied.known, **supplied.random}
     known = dict(zip(likelihood.known, problem.observations.known, strict=True)) | tensors
     entries = potential.parameters(
@@ -161,8 +192,17 @@ def add_to_model(
     for block in likelihood.blocks:
         if (columns := np.flatnonzero(np.isin(problem.basis.owner, block.predictors))).size:
             register(
-                f"{block.name}_coef", local[:, columns], labels.term_axes(problem.basis, block)
+                f"{block.name}_coef", local[:, columns], labels.term_axes(problem, block, False)
             )
+        elif (
+            block.name in state.specification.unshared and block.name not in random
+        ):  # It was chosen to be constant.
+            cells = pt.stack([eta[j] for j in block.predictors], axis=1)
+            register(f"{block.name}_coef", cells, labels.term_axes(problem, block))
+    for term, value in zip(problem.shared_terms, shared, strict=True):
+        if isinstance(term, Linear):
+            regressor = state.specification.regressors[term.regressor]
+            pm.Deterministic(f"{name}_{regressor}", pt.as_tensor(value))
     return {
         key: register(key, pt.stack(cells, axis=1), labels.parameter_axes(key))
         for key, cells in entries.items()

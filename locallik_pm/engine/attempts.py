@@ -45,8 +45,15 @@ def from_neighbor(model: Model, penalty: Penalty, work: Workspace, start: Floats
 
 @inner
 def _in_stages(model: Model, penalty: Penalty, work: Workspace) -> None:
-    """Fit a constant location, then its polynomial, then the other parameters likewise."""
+    """Fit a constant location, then its polynomial, then the other parameters likewise.
+
+    A narrow scale that is held would make the way there steep, or bumpy, so it starts out blunt.
+    """
     _begin(penalty, work, model.start)
+    is_blunt = False
+    for j in range(model.base.size):
+        work.base[j] = model.blunt[j]
+        is_blunt |= model.blunt[j] != model.base[j]
     for stage in range(LAST_STAGE):
         entering = waiting = False
         for c in range(work.free.size):
@@ -56,6 +63,9 @@ def _in_stages(model: Model, penalty: Penalty, work: Workspace) -> None:
         if entering and waiting:
             maximise(model, penalty, work, STAGE_STEPS, ROUGHLY)
     work.free[:] = True
+    if is_blunt:
+        maximise(model, penalty, work, STAGE_STEPS, ROUGHLY)
+    copy(model.base, work.base, model.base.size)
 
 
 @inner

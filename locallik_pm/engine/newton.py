@@ -22,6 +22,7 @@ NO_LOSS = 1e-7  # In a row's log-likelihood: rounding.
 # A scale has collapsed when it is 1e-12 of its natural size, and so the information this large.
 COLLAPSED, COLLAPSING = 1e24, 1e12
 LONGEST_STEP = 4.0  # In units. Further on, an exponential link is far from its quadratic model.
+LONGEST_PLAIN_STEP = 1e6  # Any longer comes of a stretch with no curvature, as beside a corner.
 ARMIJO, WOLFE = 1e-4, 0.9  # The usual constants (Nocedal and Wright, Numerical Optimization, ch. 3)
 HALVINGS, NO_STEP = 60, 1e-14  # Either leaves a step that is lost in a coefficient's last digits.
 ABSOLUTE_NOISE, RELATIVE_NOISE = 1e-7, 1e-11  # What rounding may hide in the objective.
@@ -143,9 +144,9 @@ def _line_search(
     """
     length = 1.0
     for c in range(work.step.size):
-        if model.capped[c]:
-            longest = max(LONGEST_STEP * model.unit[c], model.unit[c] + abs(work.here.coef[c]))
-            length = min(length, longest / abs(work.step[c]))
+        units = LONGEST_STEP if model.capped[c] else LONGEST_PLAIN_STEP
+        longest = max(units * model.unit[c], model.unit[c] + abs(work.here.coef[c]))
+        length = min(length, longest / abs(work.step[c]))
     blocked = False
     for _ in range(HALVINGS):
         _move(penalty, work, length)

@@ -116,7 +116,7 @@ def allocate(problem: LocalProblem, count: int, job: Job) -> Solution:
         (side, side),
         (side, buckets),
     ]
-    arrays = (np.full((count, *shape), np.nan) for shape in shapes)
+    arrays = (np.empty((count, *shape)) for shape in shapes)
     return Solution(np.zeros(count, np.int64), *arrays)
 
 
@@ -131,7 +131,7 @@ def window_size(problem: LocalProblem, targets: Floats) -> float:
     if space.kernel in (GAUSSIAN, CUSTOM):
         return size
     if space.by_neighbors:
-        return min(targets[:, -1].mean(), size)
+        return size * min(targets[:, -1].mean() / problem.geometry.weights.count, 1)
     with np.errstate(divide="ignore"):
         radius = targets[:, -1:] / space.metric
     if len(space.x) > 1 or space.period[0]:
@@ -204,7 +204,7 @@ def _settle(problem: LocalProblem, job: Job, out: Solution) -> None:
     likelihood = problem.likelihood
     observations = problem.observations
     own = problem.term.predictors
-    out.coef[out.status != OK] = np.nan
+    blank_failures(out)
     if job.mode == SOLVE and not len(observations.regressors):
         if set(problem.rows.offsets) <= {0} and 0 in own:
             eta = problem.predictors(out.coef[:, problem.levels])

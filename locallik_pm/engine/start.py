@@ -23,13 +23,35 @@ ANGLES, RANDOM_GUESSES = np.linspace(-np.pi, np.pi, 16), 200
 
 def starting_point(problem: LocalProblem) -> tuple[Floats, Floats]:
     """Return a constant for each predictor that suits all rows, and a moderate change in each."""
-    count, rows = len(problem.likelihood.eta), problem.rows
-    free = tuple(j in problem.term.predictors or j not in rows.offsets for j in range(count))
+    eta, unit = _suiting_all(problem)
+    held = dict.fromkeys(problem.rows.offsets.keys() - problem.term.predictors, 0.0) | dict(
+        problem.fixed
+    )
+    return np.array([held.get(j, value) for j, value in enumerate(eta)]), unit
+
+
+def blunt_base(problem: LocalProblem, base: Floats) -> Floats:
+    """Return the constants that are added to the predictors, with those of scales left wide."""
+    blunt, likelihood = base.copy(), problem.likelihood
+    if len(base) > 1 and 0 in problem.term.predictors and likelihood.family.init is None:
+        scales = [
+            j for j in np.flatnonzero(likelihood.unit_free) if j not in problem.term.predictors
+        ]
+        blunt[scales] = _suiting_all(problem)[0][scales]
+    return blunt
+
+
+def _suiting_all(problem: LocalProblem) -> tuple[Floats, Floats]:
+    # A location that another term gives is held. A scale is not: it must suit the constant too.
+    own, rows = problem.term.predictors, problem.rows
+    count, given = len(problem.likelihood.eta), problem.likelihood.family.init is not None
+    free = tuple(
+        j in own or j not in rows.offsets or (0 in own and not given) for j in range(count)
+    )
     starts = cache_of(rows).starts
     if free not in starts:
         starts[free] = _search(rows, np.array(free))
-    eta, unit = starts[free]
-    return np.array([problem.fixed.get(j, value) for j, value in enumerate(eta)]), unit
+    return starts[free]
 
 
 class _Sample:
@@ -61,13 +83,16 @@ def _search(rows: Arranged, free: Mask) -> tuple[Floats, Floats]:
     pure = likelihood.unit_free
     with np.errstate(all="ignore"):
         if likelihood.family.init is not None:
-            eta = _given_start(likelihood, rows.observations)
+            eta = _given_start(likelihood, rows.observations) * free
         else:
             eta = np.zeros(count) if likelihood.family.penalty else _sweep(likelihood, sample, free)
         if pure.all():
             return eta, np.ones(count)
         diagonal = [1 + count + packed_index(j, j) for j in range(count)]
-        unit = abs(sample.outputs(eta[None])[diagonal, 0]).mean(axis=1) ** -0.5
+        outputs = sample.outputs(eta[None])[:, 0]
+        # Beside a corner the few rows may show no curvature, but their scores still have a size.
+        squares = (outputs[1 : 1 + count] ** 2).mean(axis=1) * likelihood.family.cornered
+        unit = np.maximum(abs(outputs[diagonal]).mean(axis=1), squares) ** -0.5
     return eta, np.where(pure | ~np.isfinite(unit) | (unit == 0), 1.0, unit)
 
 

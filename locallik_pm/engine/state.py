@@ -20,6 +20,7 @@ class Model(NamedTuple):
     table: Floats  # Those data, then the offsets and the regressors.
     offset: Ints  # For each predictor, its offset's place in the table, or -1.
     base: Floats  # For each predictor, a constant that is added.
+    blunt: Floats  # The same, but with any scale that is held as wide as if x told nothing.
     regressors: int  # Where they begin in the table.
     basis: Basis
     start: Floats
@@ -75,6 +76,7 @@ class Workspace(NamedTuple):
     size: Ints  # How many of the window's rows are in use,
     n_eff: Floats  # and the sum of their weights.
     origin: Floats
+    base: Floats  # The model's, or its blunt one.
     data: Floats
     design: Floats
     slots: Floats  # The row function's buffer, for a chunk of rows. The next three are its outputs.
@@ -135,6 +137,7 @@ def make_workspace(space: Space, model: Model, room: int) -> Workspace:
         size=np.zeros(1, np.int64),
         n_eff=np.zeros(1),
         origin=np.zeros(1),
+        base=model.base.copy(),
         data=aligned(len(model.table), room),
         design=aligned(count, room),
         slots=slots,

@@ -33,7 +33,7 @@ def load_rows(model: Model, data: Floats, first: int, size: int, eta: Floats, sl
 @inner
 def evaluate_rows(model: Model, work: Workspace, coef: Floats, first: int, size: int) -> None:
     """Fill in the values, scores and Hessians of a chunk of the window's rows."""
-    load_rows(model, work.data, first, size, model.base, work.slots)
+    load_rows(model, work.data, first, size, work.base, work.slots)
     for j in range(model.base.size):
         end = model.basis.starts[j + 1]
         for c in range(model.basis.starts[j], end, 3):

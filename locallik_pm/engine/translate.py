@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from locallik_pm.base.arrays import Mask
-from locallik_pm.engine.start import starting_point
+from locallik_pm.engine.start import blunt_base, starting_point
 from locallik_pm.engine.state import Model, Penalty
 from locallik_pm.families.likelihood import Likelihood
 from locallik_pm.families.prior import Landmarks, Prior
@@ -25,12 +25,14 @@ def model_of(problem: LocalProblem) -> Model:
     eta, unit = starting_point(problem)
     norm = rows.norms[basis.regressor]
     structure = _structure(problem.likelihood, problem.shape)
+    base = np.array([problem.fixed.get(j, 0.0) for j in range(count)], float)
     return Model(
         address=function.address,
         columns=columns,
         table=rows.table,
         offset=np.array([places.get(j, -1) for j in range(count)]),
-        base=np.array([problem.fixed.get(j, 0.0) for j in range(count)], float),
+        base=base,
+        blunt=blunt_base(problem, base),
         regressors=columns + len(places),
         basis=basis,
         start=np.where(_is_intercept(basis), eta[basis.owner], 0.0),
@@ -64,15 +66,18 @@ def _structure(likelihood: Likelihood, shape: Shape) -> dict[str, Any]:
 
 
 def penalty_of(problem: LocalProblem) -> Penalty:
-    """Return the prior and the ridge."""
+    """Return the prior, the ridge, and the bound on a shape that may be infinite."""
     prior = problem.prior
-    present, *landmarks = _prior_by_coefficient(prior, problem.shape)
+    present, *landmarks = _by_coefficient(problem.likelihood, prior, problem.shape)
     address = prior.rows.address if prior else 0
     return Penalty(address, present | (problem.ridge > 0), problem.ridge, *landmarks)
 
 
 @lru_cache(maxsize=256)
-def _prior_by_coefficient(prior: Prior | None, shape: Shape) -> tuple[Any, ...]:
-    owner, count = make_basis(shape).owner, len(shape.degrees)
-    present = np.array([bool(prior and prior.densities[j] is not None) for j in owner])
-    return present, *np.array(prior.landmarks if prior else [Landmarks()] * count)[owner].T.copy()
+def _by_coefficient(likelihood: Likelihood, prior: Prior | None, shape: Shape) -> tuple[Any, ...]:
+    basis = make_basis(shape)
+    present = np.array([bool(prior and prior.densities[j] is not None) for j in basis.owner])
+    landmarks = prior.landmarks if prior else [Landmarks()] * len(shape.degrees)
+    lower, upper, *rest = np.array(landmarks)[basis.owner].T.copy()
+    limit = np.where(_is_intercept(basis), likelihood.limits[basis.owner], np.inf)
+    return present | (limit < np.inf), lower, np.minimum(upper, limit), *rest

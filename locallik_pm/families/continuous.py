@@ -14,6 +14,7 @@ from locallik_pm.graphs import ops
 from locallik_pm.graphs.ops import Tensor, log_incomplete_gamma, log_ndtr, stirling
 
 MU_SIGMA = (Parameter("mu", IDENTITY), Parameter("sigma", LOG, SHAPE))
+NORMAL_NU = 1e4  # A Student-t's quantiles are then the normal's to four digits.
 ROUNDING = 0.25  # Of the quantile family's corner, in units of its sigma.
 
 
@@ -204,11 +205,19 @@ def _student_tails(y: Tensor, mu: Tensor, sigma: Tensor, nu: Tensor) -> tuple[Te
     return beta_tails(0.5 * nu, 0.5 * nu, odds)
 
 
+def _student_ppf(q: Tensor, mu: Tensor, sigma: Tensor, nu: Tensor) -> Tensor:
+    # t² / nu is the odds of a beta variable. Each side of them is found from its own tail.
+    inner = pt.betaincinv(0.5, 0.5 * nu, pt.abs(2.0 * q - 1.0))
+    outer = pt.betaincinv(0.5 * nu, 0.5, 2.0 * pt.minimum(q, 1.0 - q))
+    return mu + sigma * pt.sign(q - 0.5) * pt.sqrt(nu * inner / outer)
+
+
 student_t = Family(
     "student_t",
-    (*MU_SIGMA, Parameter("nu", LOG, SHAPE)),
+    (*MU_SIGMA, Parameter("nu", LOG, SHAPE, limit=NORMAL_NU)),
     logp=_student_logp,
     tails=_student_tails,
+    ppf=_student_ppf,
     moments=lambda mu, sigma, nu: (
         pt.switch(nu > 1.0, mu, np.nan),
         pt.switch(nu > 2.0, sigma**2 * nu / (nu - 2.0), pt.switch(nu > 1.0, np.inf, np.nan)),
@@ -273,4 +282,5 @@ quantile = Family(
     "quantile",
     (*MU_SIGMA, Parameter("q", None, domain=UNIT, default=0.5)),
     logp=_quantile_logp,
+    cornered=True,
 )

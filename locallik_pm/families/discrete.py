@@ -9,6 +9,7 @@ from locallik_pm.families.support import COUNTS, Integers
 from locallik_pm.graphs.ops import Tensor, log_incomplete_beta, log_incomplete_gamma, stirling
 
 Y = {"y": lambda y: y}
+POISSON_ALPHA = 1e8  # The variance is then the Poisson's to 1%, up to a mean of a million.
 
 
 def beta_tails(a: Tensor, b: Tensor, odds: Tensor) -> tuple[Tensor, Tensor]:
@@ -68,7 +69,7 @@ poisson = Family(
 
 negative_binomial = Family(
     "negative_binomial",
-    (Parameter("mu", LOG), Parameter("alpha", LOG, SHAPE)),
+    (Parameter("mu", LOG), Parameter("alpha", LOG, SHAPE, limit=POISSON_ALPHA)),
     logp=_negative_binomial_logp,
     support=COUNTS,
     tails=lambda y, mu, alpha: beta_tails(alpha, y + 1.0, alpha / mu),

@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
+from itertools import compress
 from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
+from scipy.special import logit
 
 from locallik_pm.base.arrays import Floats
 from locallik_pm.families import functions
@@ -20,6 +22,7 @@ SLACK, ROUNDING = 1e-10, 4e-16
 # A quantile is first sought at a logistic's, of so many deviations a log odds, within this width.
 GUESS_SLOPE, FURTHEST_GUESS, GUESS_WIDTH = 0.55, 4, 0.4
 ODDS_TOLERANCE, GREATEST_ODDS = 1e-9, 1e4
+NARROWEST = 1e-12  # A bracket's width, relative to its centre, that rounding keeps.
 
 
 class Distribution:
@@ -69,6 +72,13 @@ class Distribution:
         return self.likelihood.function(functions.moments(self.family, self.likelihood.values))
 
     @cached_property
+    def _moment_inputs(self) -> list[list[bool]]:
+        inputs = [*self.likelihood.eta, *self.likelihood.given]
+        graphs = functions.moments(self.family, self.likelihood.values)
+        cells = [[pt.as_tensor(cell) for cell in functions.flat([graph])] for graph in graphs]
+        return [[any(algebra.depends(c, [v]) for c in own) for v in inputs] for own in cells]
+
+    @cached_property
     def _rough_moments(self) -> ArrayFunction:
         return self.likelihood.function(
             functions.moments(self.family, self.likelihood.values, True)
@@ -114,7 +124,9 @@ class Distribution:
 
     def moments(self, state: Sequence[Any]) -> list[Floats]:
         """Return the mean and the variance, each with a leading axis for y's components."""
-        return np.split(_blank(self._moments(*state), *state), 2)
+        # A mean that does not need the scale stands where the data have no noise, and so no scale.
+        pairs = zip(np.split(self._moments(*state), 2), self._moment_inputs, strict=True)
+        return [_blank(values, *compress(state, used)) for values, used in pairs]
 
     def slope(self, name: str, state: Sequence[Any], rates: Sequence[Any]) -> Floats:
         """Return a derivative of a parameter along x, from the predictors' Taylor coefficients."""
@@ -148,36 +160,18 @@ class Distribution:
         return _blank(np.where(q <= 0, lower, np.where(q >= 1, upper, found)), *state, q)
 
     def _invert(self, state: Sequence[Any], q: Floats) -> Floats:
-        from scipy.optimize import elementwise
-
         support = self.family.support
         line = support if isinstance(support, Interval) else Interval()
-        slack = (SLACK + ROUNDING / (1 - q)) * support.discrete
-        odds = np.log(q) - np.log1p(-q) - np.minimum(slack, 1.0)
-
-        def gap(t: Floats, odds: Floats, *state: Floats) -> Floats:
-            below, above = self.tails(state, line.from_line(t))
-            return np.clip(below - above, -GREATEST_ODDS, GREATEST_ODDS) - odds
-
         with np.errstate(all="ignore"):
             mean, variance = self._rough_moments(*state)
             centre = line.to_line(mean)
             width = abs(line.to_line(mean + np.sqrt(variance)) - centre)
             centre = np.where(np.isfinite(centre), centre, 0.0)
             width = np.maximum(np.where(np.isfinite(width), width, 1.0), support.discrete)
-            centre = centre + width * np.clip(GUESS_SLOPE * odds, -FURTHEST_GUESS, FURTHEST_GUESS)
-            width = np.maximum(GUESS_WIDTH * width, 1e-12 * abs(centre))
-            bracket = elementwise.bracket_root(
-                gap, centre - width, centre + width, args=(odds, *state)
+            centre = centre + width * np.clip(
+                GUESS_SLOPE * logit(q), -FURTHEST_GUESS, FURTHEST_GUESS
             )
-            tolerances = (
-                {"xatol": 0.5, "fatol": 0.0} if support.discrete else {"fatol": ODDS_TOLERANCE}
-            )
-            root = elementwise.find_root(
-                gap, bracket.bracket, args=(odds, *state), tolerances=tolerances
-            )
-            found = np.floor(root.bracket[1]) if support.discrete else line.from_line(root.x)
-        return np.where(root.success, found, np.nan)
+        return invert(self.tails, support, state, q, centre, GUESS_WIDTH * width)
 
     def pymc(self, state: Sequence[Any]) -> Any:
         """Return the unnamed PyMC distribution."""
@@ -227,6 +221,31 @@ class Distribution:
         else:
             drawn[present] = self._from_uniform(*state, rng.random(present.sum()))[0]
         return drawn
+
+
+def invert(
+    tails: Any, support: Any, state: Sequence[Any], q: Floats, centre: Floats, width: Floats
+) -> Floats:
+    """Solve for the quantiles of `tails`, from a bracket on the support's unbounded scale."""
+    from scipy.optimize import elementwise
+
+    line = support if isinstance(support, Interval) else Interval()
+    slack = (SLACK + ROUNDING / (1 - q)) * support.discrete
+    odds = logit(q) - np.minimum(slack, 1.0)
+
+    def gap(t: Floats, odds: Floats, *state: Floats) -> Floats:
+        below, above = tails(state, line.from_line(t))
+        return np.clip(below - above, -GREATEST_ODDS, GREATEST_ODDS) - odds
+
+    with np.errstate(all="ignore"):
+        width = np.maximum(width, NARROWEST * abs(centre))
+        bracket = elementwise.bracket_root(gap, centre - width, centre + width, args=(odds, *state))
+        tolerances = {"xatol": 0.5, "fatol": 0.0} if support.discrete else {"fatol": ODDS_TOLERANCE}
+        root = elementwise.find_root(
+            gap, bracket.bracket, args=(odds, *state), tolerances=tolerances
+        )
+        found = np.floor(root.bracket[1]) if support.discrete else line.from_line(root.x)
+    return np.where(root.success, found, np.nan)
 
 
 def _blank(values: Floats, *inputs: Any) -> Floats:

@@ -40,6 +40,8 @@ class Parameter:
         For a vector, from the list that the density takes to the flat list that is reported.
     period : float, optional
         For an angle, the change that leaves the distribution as it was.
+    limit : float
+        For a shape whose infinite value is a distribution too, the value that stands for that.
     """
 
     name: str
@@ -51,6 +53,7 @@ class Parameter:
     dims: tuple[str, ...] = ()
     report: Callable[[list[Tensor]], list[Tensor]] | None = None
     period: float | None = None
+    limit: float = float("inf")
 
     @property
     def values(self) -> Support:
@@ -125,6 +128,8 @@ class Family:
         For each polynomial, its share of a ridge penalty whose strength is chosen from the data.
     draw : callable, optional
         From a uniform number to a draw of y, where that is quicker than by `ppf`.
+    cornered : bool
+        Whether the log density is a quantile's loss, whose curvature lies in too few rows to use.
     recipe : tuple, optional
         The name and size that look up a built-in family.
     """
@@ -146,6 +151,7 @@ class Family:
     from_data: Callable[[Any], dict[str, float]] | None = None
     penalty: tuple[float, ...] | None = None
     draw: Callable[..., Any] | None = None
+    cornered: bool = False
     recipe: tuple[Any, ...] | None = None
 
     def __repr__(self) -> str:

@@ -12,7 +12,7 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph.basic import equal_computations
 
-from locallik_pm.base.arrays import Mask
+from locallik_pm.base.arrays import Floats, Mask
 from locallik_pm.families import functions
 from locallik_pm.families.family import LATER_NATURAL, Family, NaturalForm
 from locallik_pm.families.links import Link
@@ -106,6 +106,15 @@ class Likelihood:
     def unit_free(self) -> Mask:
         """For each predictor, whether it is a pure number, as a logarithm is."""
         return np.array([block.unit_free for block in self.blocks for _ in block.predictors])
+
+    @cached_property
+    def limits(self) -> Floats:
+        """For each predictor, the value that stands for an infinite shape, if it has one."""
+        limits = np.full(len(self.eta), np.inf)
+        for block in self.blocks:
+            if block.link == "log":
+                limits[block.predictors] = np.log(self.family.by_name[block.name].limit)
+        return limits
 
     @cached_property
     def eta(self) -> list[Tensor]:

@@ -7,8 +7,11 @@ import numpy as np
 
 from locallik_pm.base.arrays import Floats, Ints
 from locallik_pm.base.status import OK
+from locallik_pm.fitting.backfit import combined
+from locallik_pm.fitting.constants import fit_constants
 from locallik_pm.fitting.leave_out import RowFits, fit_rows, log_scores
 from locallik_pm.problems.problem import Problem
+from locallik_pm.problems.terms import Given
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,7 +25,7 @@ class Assessment:
         if problem.shared and problem.shared.status != OK:
             eta = np.full((len(problem.likelihood.eta), problem.observations.size), np.nan)
             return RowFits(np.full(eta.shape[1], problem.shared.status), eta, eta[0])
-        return RowFits._make(map(problem.geometry.restore, fit_rows(problem.main, leave_out)))
+        return combined(problem, [fit_rows(part, leave_out) for part in problem.parts])
 
     @cached_property
     def fitted(self) -> RowFits:
@@ -44,6 +47,21 @@ class Assessment:
         return self._scored[0] * self.problem.observations.weights.relative
 
     @property
+    def finite_scores(self) -> Floats:
+        """The `scores`, with a row that cannot be predicted scored by the fit that ignores x."""
+        failed, statement = self.status != OK, self.problem.statement
+        if not 0 < failed.mean() < 0.5:  # A model that fails on most rows has no score.
+            return self.scores
+        observations, which = statement.rows.held, list(range(len(statement.likelihood.eta)))
+        offsets = {t.predictor: t.values for t in statement.terms if isinstance(t, Given)}
+        found = fit_constants(observations, np.arange(failed.size), which, offsets, statement.prior)
+        eta = np.array(
+            [np.full(failed.size, v) + offsets.get(j, 0.0) for j, v in enumerate(found.values)]
+        )
+        plain = np.fmax(observations.log_likelihood(eta), -np.inf) * observations.weights.relative
+        return np.where(failed, plain, self.scores)
+
+    @property
     def status(self) -> Ints:
         """How each leave-one-out fit ended."""
         return self._scored[1]
@@ -62,13 +80,15 @@ class Assessment:
     @property
     def df(self) -> float:
         """The trace of the smoother, plus one for each shared value."""
-        return float(self.fitted.leverage.sum()) + len(self.problem.shared_predictors)
+        copies = self.problem.observations.weights.copies
+        return float(self.fitted.leverage @ copies) + len(self.problem.shared_terms)
 
     @property
     def aicc_penalty(self) -> float:
         """What the corrected AIC (Hurvich and Tsai, 1989) adds to the deviance."""
-        rows = self.problem.observations.size
-        return np.inf if self.df >= rows - 1 else 2 * self.df * rows / (rows - self.df - 1)
+        rows = self.problem.observations.weights.count
+        spare = round(rows - 1 - self.df, 9)  # Rounding error is no degree of freedom.
+        return np.inf if spare <= 0 else 2 * self.df * rows / spare
 
     @property
     def aicc(self) -> float:

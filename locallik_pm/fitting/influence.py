@@ -18,6 +18,7 @@ from locallik_pm.engine.compression.mixtures import find_mixtures, may_compress
 from locallik_pm.engine.driver import BUCKETS, EVALUATE, Solution
 from locallik_pm.engine.run import Job, solve
 from locallik_pm.engine.translate import model_of
+from locallik_pm.fitting.fallback import solve_soundly
 from locallik_pm.fitting.interpolate import at_many
 from locallik_pm.fitting.streaming.histogram import mixtures_of
 from locallik_pm.fitting.streaming.windows import solve_on_all_rows
@@ -52,7 +53,7 @@ class Influences:
         job = Job(chosen=chosen, leave_out=leave_out)
 
         def compute(at: Floats) -> Solution:
-            return solve(problem, at, job)
+            return solve_soundly(problem, at, job)[0]
 
         def keep(solved: Solution) -> OwnInfluence:
             influence = solved.inverse * solved.weight_scale[:, None, None]
@@ -65,12 +66,18 @@ class Influences:
     ) -> Solution:
         """Return the sandwich at fitted `coef`, and the projections if there is a `projector`."""
         job = Job(EVALUATE, coef, chosen=self.chosen, covariance="robust" if robust else "model")
-        if projector is True:
-            buckets, signs = _row_buckets(self.problem.size)
-            job = replace(job, buckets=buckets, signs=signs)
+        job = self.projecting(job) if projector is True else job
         solved = solve_on_all_rows(self.problem, points, job)
         return (
             solved._replace(projections=projector(points, coef)) if callable(projector) else solved
+        )
+
+    def projecting(self, job: Job) -> Job:
+        """Return a job that also projects the rows' influences, one by one."""
+        buckets, signs = _row_buckets(self.problem.size)
+        # The copies of a row would each have had a sign of their own.
+        return replace(
+            job, buckets=buckets, signs=signs / np.sqrt(self.problem.geometry.weights.copies)
         )
 
     def projector(self, points: Floats, radius: Floats, n_eff: Floats) -> Projector | bool:
@@ -81,7 +88,9 @@ class Influences:
         problem, mixtures = self.problem, []
         if problem.stream:
             mixtures = mixtures_of(problem)
-        elif np.median(n_eff) >= FEWEST_POOLED and not problem.geometry.period[0]:
+        elif (
+            min(np.median(n_eff), problem.size) >= FEWEST_POOLED and not problem.geometry.period[0]
+        ):
             mixtures = (
                 find_mixtures(problem, model_of(problem), False) if may_compress(problem) else []
             )

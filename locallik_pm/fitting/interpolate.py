@@ -14,6 +14,7 @@ from locallik_pm.engine.run import window_size
 from locallik_pm.problems.local import LocalProblem
 from locallik_pm.smoothing.geometry import distinct
 
+DEAR = 1e6  # Targets times rows, from which it pays to look for targets that repeat.
 MANY_TARGETS = 5000  # Fewer are fitted exactly in little more time than the nodes would take.
 # A quadratic through every other node must meet the rest within this many standard errors. The
 # quartic through all of them, which is what is used, is then closer still.
@@ -45,7 +46,11 @@ def at_many(
     """Return ``keep(compute(points))``, interpolated where that is safe and pays, and where."""
     columns = len(problem.geometry.columns)
     if len(points) <= many:
-        return keep(compute(points)), np.zeros(len(points), bool)
+        unique, which = distinct(points) if len(points) * problem.size > DEAR else (points, None)
+        if len(unique) == len(points):
+            return keep(compute(points)), np.zeros(len(points), bool)
+        kept = keep(compute(unique))
+        return kept._make(array[which] for array in kept), np.zeros(len(points), bool)
     some = problem.geometry.targets(points[:: len(points) // 50], problem.smoothing)
     size = window_size(problem, some)
     pieces = _Pieces(points, columns, compute, keep)

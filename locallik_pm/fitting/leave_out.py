@@ -10,7 +10,8 @@ import numpy as np
 from locallik_pm.base.arrays import Floats, Ints, in_pieces
 from locallik_pm.base.status import INVALID, OK
 from locallik_pm.engine.leverage import without_own_row
-from locallik_pm.engine.run import Job, solve
+from locallik_pm.engine.run import Job
+from locallik_pm.fitting.fallback import solve_soundly
 from locallik_pm.fitting.influence import Influences
 from locallik_pm.fitting.streaming.histogram import histogram_of, on_histogram
 from locallik_pm.problems.local import LocalProblem
@@ -20,6 +21,8 @@ from locallik_pm.smoothing.windows import call_kernel
 
 # One step is not trusted beyond this change in a row's log-likelihood, or this leverage.
 GREATEST_CHANGE, GREATEST_LEVERAGE = 0.05, 0.3
+INTERPOLATED = 0.9  # A row of this leverage has no residual to speak of.
+LONGEST_STEP = 1.0  # On a logarithm's scale, beyond which one step says little.
 WIDEST_PIECE = 128  # Numbers a row, beyond which pieces would be too short to repay their calls.
 
 
@@ -36,51 +39,85 @@ def fit_rows(problem: LocalProblem, leave_out: bool) -> RowFits:
 
     With `leave_out`, that row takes no part in the fit. Rows that tie with it stay in.
     """
-    levels, local = problem.levels, np.array(problem.term.predictors)
+    (status, eta, leverage), step, change = _with_steps(problem, leave_out)
+    if not leave_out:
+        return RowFits(status, eta, leverage)
+    eta[list(problem.term.predictors)] -= step
+    slight = abs(leverage) < GREATEST_LEVERAGE * np.sqrt(len(step))
+    again = np.flatnonzero(~(slight & (abs(change) < GREATEST_CHANGE)) & (status == OK))
+    if again.size:
+        job = Job(skip=again, chosen=problem.levels, leave_out=True)
+        refit = solve_soundly(problem, problem.geometry.points[again], job)[0]
+        status[again] = refit.status
+        eta[:, again] = problem.predictors(refit.coef[:, problem.levels], again)
+    return RowFits(status, eta, leverage)
+
+
+def fit_halfway(problem: LocalProblem) -> tuple[RowFits, Floats]:
+    """Return the fits with every row in, and predictors about halfway to those without it.
+
+    A row looks too close to its own fit, and too far from the others'. In between, a normal
+    residual is r / √(1 - leverage), whose variance is the noise's: a scale is fitted to that, in
+    the spirit of restricted maximum likelihood.
+    """
+    fits, step, _ = _with_steps(problem, leave_out=False)
+    local, halfway = list(problem.term.predictors), fits.eta.copy()
+    root = np.sqrt(1 - np.clip(fits.leverage / len(local), 0, 1))
+    furthest = np.where(problem.likelihood.unit_free[local], LONGEST_STEP, np.inf)[:, None]
+    step = np.where(fits.leverage < len(local) * INTERPOLATED, step, 0.0) * root / (1 + root)
+    halfway[local] -= step.clip(-furthest, furthest)
+    blind = np.flatnonzero((fits.leverage >= INTERPOLATED) & (local == [0]))
+    if blind.size:  # Such a row would pass for one without noise, so it gets a typical residual.
+        information = problem.observations.derivatives(fits.eta[:, blind], [0], blind)[1][0, 0]
+        halfway[0, blind] += np.minimum(
+            np.where(information > 0, information, np.inf) ** -0.5, furthest[0]
+        )
+    return fits, halfway
+
+
+def _with_steps(problem: LocalProblem, leave_out: bool) -> tuple[RowFits, Floats, Floats]:
+    """Return the fits; the step that leaving each row out takes back; and what that costs it."""
+    levels, local = problem.levels, problem.term.predictors
     points, which = problem.geometry.distinct
     fitted = Influences(problem, levels).own(points, leave_out)
     status = fitted.status[which].copy()
     eta = np.empty((len(problem.likelihood.eta), status.size))
-    leverage = np.empty(status.size)
-    trusted = np.ones(status.size, bool)
+    step = np.empty((len(local), status.size))
+    leverage, change = np.empty((2, status.size))
     peak, weight = _kernel_peak(problem), problem.geometry.weights.own
     for rows in in_pieces(status.size, min(levels.size**2, WIDEST_PIECE)):
         at = rows if isinstance(which, slice) else which[rows]
         eta[:, rows] = problem.predictors(fitted.levels[at], rows)
         influence = _on_predictors(problem, fitted.influence[at], rows) * (peak * weight[rows])
         score, hessian = problem.observations.derivatives(eta[:, rows], local, rows)
-        hat = np.einsum("abr,bcr->acr", hessian, influence)
-        leverage[rows] = np.einsum("aar->r", hat)
-        if leave_out:
-            with np.errstate(all="ignore"):
-                shift = np.einsum("abr,br->ar", influence, without_own_row(hat, score))
-                change = np.einsum("ar,ar->r", score, shift)
-            eta[local, rows] -= shift
-            slight = abs(leverage[rows]) < GREATEST_LEVERAGE * np.sqrt(local.size)
-            trusted[rows] = slight & (abs(change) < GREATEST_CHANGE)
-    again = np.flatnonzero(~trusted & (status == OK))
-    if again.size:
-        refit = solve(problem, problem.geometry.points[again], Job(skip=again, leave_out=True))
-        status[again] = refit.status
-        eta[:, again] = problem.predictors(refit.coef[:, levels], again)
-    return RowFits(status, eta, leverage)
+        with np.errstate(all="ignore"):
+            hat = np.einsum("abr,bcr->acr", hessian, influence)
+            leverage[rows] = np.einsum("aar->r", hat)
+            step[:, rows] = np.einsum("abr,br->ar", influence, without_own_row(hat, score))
+            change[rows] = np.einsum("ar,ar->r", score, step[:, rows])
+    return RowFits(status, eta, leverage), step, change
 
 
-def pooled_score(problem: LocalProblem) -> tuple[int, float]:
-    """Return about how many of a stream's rows are fitted, and their total score, each left out.
+def pooled_score(problem: LocalProblem) -> tuple[int, float, float]:
+    """Return about how many of a stream's rows are fitted, their score left out, and the df.
 
     Each row's leverage is so slight that its loss is linear in its weight.
     """
     pooled = on_histogram(problem)
     weights, (points, which) = pooled.geometry.weights, pooled.geometry.distinct
     fitted = Influences(pooled, pooled.levels).own(points, leave_out=False)
-    outputs = pooled.observations.evaluate(pooled.predictors(fitted.levels[which], slice(None)))
-    score = outputs[1 + np.array(problem.term.predictors)]
+    eta = pooled.predictors(fitted.levels[which], slice(None))
+    score, hessian = pooled.observations.derivatives(eta, problem.term.predictors)
+    leverage = np.einsum("abr,rba->r", hessian, fitted.influence[which])
     loss = np.einsum("ar,rab,br->r", score, fitted.influence[which], score)
-    each = weights.each * outputs[0] - weights.squares * loss
+    each = weights.each * pooled.observations.evaluate(eta)[0] - weights.squares * loss
     good = np.isfinite(each) & ~histogram_of(problem).isolated
     rows = problem.size / weights.each.sum()
-    return round(rows * weights.each[good].sum()), rows * each[good].sum()
+    return (
+        round(rows * weights.each[good].sum()),
+        rows * each[good].sum(),
+        weights.squares[good] @ leverage[good] * rows,
+    )
 
 
 def _on_predictors(problem: LocalProblem, influence: Floats, rows: slice) -> Floats:

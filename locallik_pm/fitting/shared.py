@@ -1,75 +1,144 @@
-"""Parameters with one value for all x, estimated so that every row counts once."""
+"""One step in the shared values, and their uncertainty, by the profile likelihood."""
 
 from dataclasses import replace
 
 import numpy as np
 
-from locallik_pm.base.arrays import Ints
-from locallik_pm.base.status import NOT_CONVERGED, OK
-from locallik_pm.engine.run import Job, solve
-from locallik_pm.engine.start import starting_point
-from locallik_pm.fitting.leave_out import RowFits, fit_rows, log_scores
-from locallik_pm.problems.local import Arranged, LocalProblem
-from locallik_pm.problems.observations import Observations
+from locallik_pm.base.arrays import Floats, Mask, thinned
+from locallik_pm.base.matrices import outer
+from locallik_pm.base.status import OK, RANK_DEFICIENT, UNBOUNDED
+from locallik_pm.fitting import profile
+from locallik_pm.fitting.constants import failure, fit_constants, telling_rows
+from locallik_pm.fitting.leave_out import RowFits
+from locallik_pm.fitting.profile import NUDGE, VAGUE, Profile, Sums
 from locallik_pm.problems.problem import Problem
-from locallik_pm.problems.terms import Local, Shared
-from locallik_pm.smoothing.geometry import Geometry, Smoothing
+from locallik_pm.problems.terms import Shared
 
-ROUNDS, TOLERANCE = 30, 1e-3  # The tolerance is in standard errors.
-GREATEST_LEVERAGE = 0.8  # Beyond it, the other rows reach a row only by extrapolation.
+LONGEST_STEP = 1.0  # Of any row's logarithm.
+NEGLIGIBLE = 1e-3  # A share of the information about a value, that the local terms take from it.
+TRUSTED_ROWS = 20  # The family's variance of a constant counts as so many rows of the sandwich.
+GREATEST_SKEW = 0.35  # Times a standard error: that of a normal's scale from four residuals.
+COLLINEAR = 1e-8  # What the local terms leave of it, where a regressor is a smooth function of x.
+SEPARATED = 30.0  # The standard error of a row's logarithm, as a coefficient runs off to infinity.
+SINGULAR = 1e-10  # An eigenvalue of a correlation matrix that is rounding.
 
 
-def with_shared(problem: Problem, rounds: int = ROUNDS) -> Problem:
-    """Return the problem with its shared values, if it has any, estimated."""
-    return settle_shared(problem, rounds)[0] if problem.shared_predictors else problem
+def next_shared(problem: Problem, fits: RowFits, halfway: Floats) -> Shared:
+    """Return the values after one step, from the rows' fits in the neutral order.
 
-
-def settle_shared(problem: Problem, rounds: int) -> tuple[Problem, RowFits]:
-    """Return the problem with its shared values estimated, and the rows' leave-one-out fits.
-
-    The local polynomials and the shared values are fitted in turn. The latter see each row's
-    leave-one-out predictors: its own fit would make the row look closer to the curve than it is.
+    The constants go to their best values with the local terms held, which is safe from any start.
+    A Newton step on the profile likelihood follows. Constants see the `halfway` predictors.
     """
-    which = problem.shared_predictors
-    if not which:
-        return problem, fit_rows(problem.main, leave_out=True)
-    found = problem.shared
-    if found is None or found.status != OK:
-        start = starting_point(replace(problem, shared=None).main)[0][which]
-        found = Shared(OK, start, *np.zeros((2, len(which), len(which))))
-    for _ in range(rounds):
-        before, local = found, replace(problem, shared=found).main
-        fits = fit_rows(local, leave_out=True)
-        found = _given_the_rest(local, which, fits)
-        fits.eta[which] = found.values[:, None]
-        if found.status != OK:
-            fits.status[fits.status == OK] = found.status
-            break
-        if ((found.values - before.values) ** 2 < TOLERANCE**2 * np.diag(found.inverse)).all():
-            break
-    return replace(problem, shared=found), fits
-
-
-def telling_rows(observations: Observations, fits: RowFits) -> Ints:
-    """Return the rows that inform shared values.
-
-    A row that the others reach only by extrapolation would pass its fit's error off as noise.
-    """
-    fitted = log_scores(observations, fits)[1] == OK
-    reached = fitted & (fits.leverage < GREATEST_LEVERAGE)
-    return np.flatnonzero(reached if 2 * reached.sum() > fitted.sum() else fitted)
-
-
-def _given_the_rest(problem: LocalProblem, which: list[int], fits: RowFits) -> Shared:
-    """Fit constants for some predictors, with the others as offsets."""
-    rows, count = telling_rows(problem.observations, fits), len(which)
+    before, rows = problem.shared, telling_rows(problem.observations, fits)
+    assert before is not None
+    values, count = before.values.copy(), before.values.size
     if not rows.size:
-        status = int(fits.status.max()) or NOT_CONVERGED
-        return Shared(status, np.full(count, np.nan), *np.full((2, count, count), np.nan))
-    together = replace(problem.observations.take(rows), regressors=np.empty((0, rows.size)))
-    geometry = Geometry.on_line(np.zeros(rows.size), together.weights)
-    offsets = {j: eta[rows] for j, eta in enumerate(fits.eta) if j not in which}
-    term = Local(tuple(which), (0,) * count, Smoothing(span=np.inf))
-    pooled = LocalProblem(Arranged(together, geometry, offsets), term, prior=problem.prior)
-    solved = solve(pooled, np.zeros((1, 1)), Job(chosen=pooled.levels, covariance="robust"))
-    return Shared(solved.status[0], solved.coef[0], solved.inverse[0], solved.covariance[0])
+        return failure(int(fits.status.max()), count)
+    linear = np.arange(count) >= len(problem.constants)
+    if problem.constants:
+        offsets = {j: halfway[j] for j in problem.degrees}
+        held = fit_constants(
+            problem.observations, rows, problem.constants, offsets, problem.statement.prior
+        )
+        if held.status != OK:
+            return failure(held.status, count)
+        values[~linear] = held.values
+
+    change, logarithm = values - before.values, profile.is_logarithm(problem)
+    # The local terms' answer to a long move is not linear; the next round finds it.
+    near = not (logarithm & (abs(change) > LONGEST_STEP / 2)).any()
+    followed = near and before.coupled and profile.nudges(problem).any()
+    direct = profile.direct_slopes(problem)
+    slopes = profile.whole_slopes(problem) if followed else direct
+    whole = Profile(problem, rows, halfway, slopes).moved(change)
+    sums, plain = whole.sums(values), replace(whole, slopes=direct)
+    information, coupled = np.diag(plain.sums(values).hessian), before.coupled
+    if followed and not linear.any():
+        coupled = not np.allclose(np.diag(sums.hessian), information, NEGLIGIBLE, 0)
+    if linear.any():  # A coefficient needs no correction for leverage.
+        sums.gradient[linear] = (
+            replace(whole, eta=fits.eta).moved(change).sums(values).gradient[linear]
+        )
+
+    free = profile.is_free(problem, values)
+    inverse = _inverse(sums, free)
+    if (
+        np.isnan(inverse).any()
+        or (linear & (abs(np.diag(sums.hessian)) < COLLINEAR * information)).any()
+    ):
+        return failure(RANK_DEFICIENT, count)
+    if _is_separated(whole, inverse, linear):
+        return failure(UNBOUNDED, count)
+    vague = logarithm & (np.diag(inverse) > VAGUE**2)
+    values = _stepped(whole, sums, values, linear | (free & ~vague & followed & coupled))
+    covariance = _covariance(whole, fits.leverage, inverse, sums.squares, free)
+    unlimited = logarithm & np.isinf(problem.likelihood.limits[problem.shared_owners])
+    skew = _skew(plain, np.sqrt(np.diag(covariance)), unlimited)
+    return Shared(OK, values, inverse, covariance, skew, coupled)
+
+
+def _inverse(sums: Sums, free: Mask) -> Floats:
+    """Invert the Hessian of the free values. At a bound, the squared scores stand in for it."""
+    information = np.where(np.outer(free, free), sums.hessian, np.diag(np.diag(sums.squares)))
+    for matrix in (information, sums.squares):
+        size = np.sqrt(abs(np.diag(matrix))) + np.finfo(float).tiny
+        scaled = matrix / size / size[:, None]
+        if np.isfinite(scaled).all() and np.linalg.eigvalsh(scaled)[0] > SINGULAR:
+            return np.linalg.inv(scaled) / size / size[:, None]
+    return np.full(information.shape, np.nan)
+
+
+def _is_separated(around: Profile, inverse: Floats, linear: Mask) -> bool:
+    if not (linear.any() and around.problem.likelihood.unit_free[0]):
+        return False
+    errors = np.sqrt(np.diag(inverse)) * abs(around.slopes[0]).max(axis=1)
+    return bool((errors[linear] > SEPARATED).any())
+
+
+def _stepped(around: Profile, sums: Sums, values: Floats, moving: Mask) -> Floats:
+    """Return the values after a Newton step in those that are `moving`."""
+    step = np.nan_to_num(_inverse(sums, moving) @ (sums.gradient * moving)) * moving
+    logarithms = (own for j, own in around.slopes.items() if around.problem.likelihood.unit_free[j])
+    longest = max((abs(step @ own)[around.rows].max() for own in logarithms), default=0.0)
+    return np.clip(
+        values + step / max(longest / LONGEST_STEP, 1.0), *profile.bounds_of(around.problem)
+    )
+
+
+def _covariance(
+    around: Profile, leverage: Floats, inverse: Floats, squares: Floats, free: Mask
+) -> Floats:
+    """Return a sandwich, drawn towards the family's own variance where there are few rows."""
+    problem, weights = around.problem, around.problem.observations.weights.take(around.rows)
+    count, spent = weights.effective.sum(), np.nansum(leverage[around.rows] * weights.copies)
+    trust = np.where(free, TRUSTED_ROWS / (count + TRUSTED_ROWS), 1.0)
+    dispersion = np.ones(free.size)
+    for k in range(len(problem.constants), free.size):
+        # A regressor may be told by few rows, and its variance is the family's only up to a factor.
+        shares = around.slopes[0][k, around.rows] ** 2
+        telling = (shares @ weights.copies) ** 2 / (shares**2 @ weights.copies)
+        trust[k] = TRUSTED_ROWS / (telling + TRUSTED_ROWS)
+        dispersion[k] = problem.observations.dispersion(around.eta, [0], around.rows)
+    covariance = inverse * outer(np.sqrt(trust * dispersion))
+    covariance += inverse @ squares @ inverse * outer(np.sqrt(1 - trust))
+    # Halfway residuals have the right size, but are fewer than they seem.
+    lost = np.sqrt(
+        count
+        / np.maximum(
+            count - np.where(np.arange(free.size) < len(problem.constants), spent, free.size), 1.0
+        )
+    )
+    return covariance * np.outer(lost, lost)
+
+
+def _skew(around: Profile, errors: Floats, wanted: Mask) -> Floats:
+    """Return half the rate at which each value's log information falls as the value rises."""
+    around, skew = replace(around, rows=thinned(around.rows)), np.zeros(errors.size)
+    for k in np.flatnonzero(wanted):
+        change = NUDGE * np.eye(errors.size)[k]
+        below, above = (around.moved(side).sums().hessian[k, k] for side in (-change, change))
+        most = GREATEST_SKEW / errors[k]
+        skew[k] = (
+            np.clip(np.log(below / above) / (4 * NUDGE), -most, most) if below * above > 0 else 0
+        )
+    return skew

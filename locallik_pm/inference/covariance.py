@@ -1,25 +1,29 @@
-"""The covariance of local coefficients: an HC3 sandwich, plus the square of an estimated bias."""
+"""The covariance of one local term: a sandwich, and an allowance for its bias."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from locallik_pm.base.arrays import MAX_COEFFICIENTS, Floats, Ints
+from locallik_pm.base.arrays import Floats, Ints
+from locallik_pm.base.matrices import outer
 from locallik_pm.base.status import OK
-from locallik_pm.engine.driver import STEP
+from locallik_pm.engine.driver import Solution
 from locallik_pm.engine.run import Job
-from locallik_pm.fitting.estimate import Estimate
-from locallik_pm.fitting.influence import Influences
+from locallik_pm.fitting.fallback import solve_soundly
+from locallik_pm.fitting.influence import Influences, Projector
 from locallik_pm.fitting.interpolate import at_many
 from locallik_pm.fitting.streaming.windows import solve_on_all_rows
+from locallik_pm.inference.allowance import steadied, with_allowance
+from locallik_pm.inference.bias import less_borrowing
+from locallik_pm.inference.corner import has_corner, location_term, smooth_stand_in
 from locallik_pm.problems.local import LocalProblem
-from locallik_pm.smoothing.basis import locate
 
 METHODS = ("default", "hc3", "model")
-EXTRA_DEGREES = ((2, 2), (2, 0), (1, 1), (1, 0))  # For the first parameter and the rest, as tried.
+AT_LIMIT = 1e-6
 
 
-class Uncertainty(NamedTuple):
+class TermUncertainty(NamedTuple):
     """The uncertainty of some chosen coefficients at each target."""
 
     status: Ints
@@ -27,55 +31,104 @@ class Uncertainty(NamedTuple):
     radius: Floats
     n_eff: Floats
     inverse: Floats  # Of the Hessian.
-    variance: Floats
-    bias: Floats
+    covariance: Floats
     projections: Floats
 
-    @property
-    def covariance(self) -> Floats:
-        """The variance and the squared bias together."""
-        return self.variance + self.bias[:, :, None] * self.bias[:, None, :]
+
+def term_uncertainty(
+    problem: LocalProblem, points: Floats, fit: Solution, chosen: Ints, method: str, joint: bool
+) -> TermUncertainty:
+    """Return the uncertainty of a term's `fit`, with projections if it must be `joint`."""
+    projector = joint and Influences(problem, chosen).projector(points, fit.radius, fit.n_eff)
+    stand_in = smooth_stand_in(problem) if method == "default" and has_corner(problem) else None
+
+    def compute(at: Floats) -> TermUncertainty:
+        fitted, groups = fit, [(problem, np.arange(len(at)))]
+        if problem.term.guard or at is not points:
+            fitted, groups = solve_soundly(problem, at, Job(chosen=problem.levels))
+        pieces = []
+        for own, targets in groups:
+            # Pooled rows serve the plain windows alone.
+            way = projector if own is problem else joint
+            found = _of_group(own, at[targets], fitted.coef[targets], chosen, method, way)
+            if stand_in:
+                smooth = replace(stand_in, term=location_term(own.term))
+                _use_stand_in(smooth, at[targets], chosen, joint, found)
+            pieces.append((targets, found))
+        found = _joined(pieces)
+        return found._replace(status=np.where(fitted.status == OK, found.status, fitted.status))
+
+    return at_many(problem, points, compute, chosen)[0]
 
 
-def uncertainty_of(
-    estimate: Estimate, chosen: Ints, method: str = "default", joint: bool = False
-) -> Uncertainty:
-    """Return the uncertainty of the chosen coefficients, with projections if it must be `joint`."""
-    problem = estimate.problem.main
-    influences = Influences(problem, chosen)
-    projector = joint and influences.projector(estimate.points, estimate.radius, estimate.n_eff)
-
-    def compute(points: Floats) -> Uncertainty:
-        fitted = estimate if points is estimate.points else solve_on_all_rows(problem, points)
-        solved = influences.summed(points, fitted.coef, not method.startswith("model"), projector)
-        status = np.where(fitted.status == OK, solved.status, fitted.status)
-        bias = np.zeros((len(points), chosen.size))
-        if method in ("default", "model+bias"):
-            bias = _bias(problem, points, solved.coef, np.flatnonzero(status == OK))[:, chosen]
-        arrays = solved.coef, solved.radius, solved.n_eff, solved.inverse, solved.covariance
-        return Uncertainty(status, *arrays, bias, solved.projections)
-
-    return at_many(problem, estimate.points, compute, chosen)[0]
+def _joined(pieces: list[tuple[Ints, TermUncertainty]]) -> TermUncertainty:
+    if len(pieces) == 1:
+        return pieces[0][1]
+    order = np.concatenate([targets for targets, _ in pieces]).argsort()
+    fields = zip(*(found for _, found in pieces), strict=True)
+    return TermUncertainty._make(np.concatenate(field)[order] for field in fields)
 
 
-def _bias(problem: LocalProblem, points: Floats, coef: Floats, pending: Ints) -> Floats:
-    """Return the fit less that of two degrees more, in the same window (Fan and Gijbels, 1996).
+def _of_group(
+    problem: LocalProblem,
+    points: Floats,
+    coef: Floats,
+    chosen: Ints,
+    method: str,
+    projector: Projector | bool,
+) -> TermUncertainty:
+    """Return the uncertainty at targets that were all fitted under one problem."""
+    if method != "default" or not any(problem.smoothing.borrow):
+        return _of_problem(problem, points, coef, chosen, method, projector)
+    own, pieces = _of_problem(problem, points, coef, chosen, "model", False), []
+    powers = problem.basis.powers[chosen]
+    for apart, targets, fit in less_borrowing(problem, points):
+        found = _of_problem(apart, points[targets], fit.coef, chosen, method, projector)
+        # Each has coefficients in units of its own radius.
+        with np.errstate(invalid="ignore"):
+            radii = np.nan_to_num(own.radius[targets] / found.radius, nan=1.0, posinf=1.0)
+        units = (radii[:, None, : powers.shape[1]] ** powers).prod(axis=2)
+        bias = coef[targets][:, chosen] - fit.coef[:, chosen] * units
+        covariance = found.covariance * outer(units) + outer(bias)
+        found.projections[..., -1] += np.nan_to_num(bias / units)
+        pieces.append((targets, found._replace(covariance=covariance)))
+    apart_found = _joined(pieces)
+    return own._replace(covariance=apart_found.covariance, projections=apart_found.projections)
 
-    The higher fit is one Newton step, which cannot run away with rare events as its maximum can.
-    Where even that fails, it falls back on fewer extra terms.
-    """
-    bias, term = np.zeros_like(coef), problem.term
-    leading = np.isin(term.predictors, problem.likelihood.blocks[0].predictors)
-    raised = (tuple((term.degrees + np.where(leading, *extra)).tolist()) for extra in EXTRA_DEGREES)
-    for degrees in dict.fromkeys(raised):
-        higher = problem.with_term(degrees=degrees)
-        if not pending.size or degrees == term.degrees or higher.shape.size > MAX_COEFFICIENTS:
-            continue
-        places = locate(problem.basis, higher.basis)
-        start = np.zeros((pending.size, higher.shape.size))
-        start[:, places] = coef[pending]
-        stepped = solve_on_all_rows(higher, points[pending], Job(STEP, start))
-        done = stepped.status == OK
-        bias[pending[done]] = (start - stepped.coef)[done][:, places]
-        pending = pending[~done]
-    return bias
+
+def _of_problem(
+    problem: LocalProblem,
+    points: Floats,
+    coef: Floats,
+    chosen: Ints,
+    method: str,
+    projector: Projector | bool,
+) -> TermUncertainty:
+    influences, owners = Influences(problem, chosen), problem.basis.owner[chosen]
+    fit = plain = influences.summed(points, coef, not method.startswith("model"), projector)
+    limits, dispersion = problem.likelihood.limits[owners], problem.term.dispersion
+    if method == "default" and dispersion and np.isinf(limits).all():
+        family = influences.summed(points, coef, False, False).covariance * dispersion
+        fit = fit._replace(covariance=steadied(problem, fit, family, owners[0]))
+    if method in ("default", "model+bias"):
+        fit = with_allowance(problem, points, fit, chosen)
+    for t, c in zip(*np.nonzero(limits - coef[:, chosen] < AT_LIMIT), strict=True):
+        # At its limit a shape's Hessian is mostly its slope; the squared scores stand in for it.
+        variance = fit.inverse[t, c, c] ** 2 / plain.covariance[t, c, c]
+        fit.covariance[t, c, :] = fit.covariance[t, :, c] = 0.0
+        fit.covariance[t, c, c] = variance
+    return TermUncertainty(*fit[:4], fit.inverse, fit.covariance, fit.projections)
+
+
+def _use_stand_in(
+    problem: LocalProblem, points: Floats, chosen: Ints, joint: bool, found: TermUncertainty
+) -> None:
+    """Overwrite the location's uncertainty with that under its smooth stand-in."""
+    count = int((chosen < problem.basis.owner.size).sum())
+    if not count:
+        return
+    coef = solve_on_all_rows(problem, points).coef
+    own = _of_problem(problem, points, coef, chosen[:count], "model+bias", joint)
+    found.covariance[:, :count], found.covariance[:, :, :count] = 0.0, 0.0
+    found.covariance[:, :count, :count] = own.covariance
+    found.projections[:, :count] = own.projections

@@ -6,17 +6,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from locallik_pm.base.arrays import LARGE_PIECE, Floats, in_pieces
+from locallik_pm.base.arrays import LARGE_PIECE, Floats, check_size, in_pieces
 from locallik_pm.base.status import OK, describe_failures
 from locallik_pm.base.tasks import with_progress
 from locallik_pm.families.distribution import distribution_of
 from locallik_pm.fitting.assessment import Assessment
+from locallik_pm.fitting.backfit import backfit
 from locallik_pm.fitting.leave_out import RowFits
-from locallik_pm.fitting.shared import with_shared
 from locallik_pm.problems.problem import Problem
 from locallik_pm.smoothing.geometry import Smoothing
 
 FIRST_BRACKET, BRACKET_STEPS = 1e-3, 80  # A share of the fitted value; and its doublings.
+NUMBERS_A_ROW = 20  # That a fit at the rows holds.
 SHARED_ROUNDS = 2  # Enough for a statistic whose null distribution is found the same way.
 SATURATION = 40.0  # How far a logarithm goes to stand for its limit, as at a count of zero.
 
@@ -93,6 +94,11 @@ def transform(problem: Problem, fits: RowFits, rng: np.random.Generator) -> Floa
 
 def against_global(problem: Problem, draws: int, rng: np.random.Generator) -> GlobalTest:
     """Test the global polynomial by a parametric bootstrap of the likelihood ratio."""
+    if (counts := problem.observations.weights.counts) is not None:  # Each copy gets its own draw.
+        check_size("test_global", rows=counts.sum(), numbers=NUMBERS_A_ROW)
+        rows = np.arange(counts.size).repeat(counts.astype(int))
+        copies = problem.statement.take(rows, problem.observations.weights.singly(rows))
+        problem = replace(problem, statement=copies)
     observations, likelihood = problem.observations, problem.likelihood
     if likelihood.bounds:
         raise ValueError(
@@ -105,7 +111,7 @@ def against_global(problem: Problem, draws: int, rng: np.random.Generator) -> Gl
 
     def gain(local: Problem) -> tuple[float, RowFits]:
         pair = local, local.with_term(smoothing=everywhere)
-        mine, null = (Assessment(with_shared(each, SHARED_ROUNDS)) for each in pair)
+        mine, null = (Assessment(backfit(each, SHARED_ROUNDS)) for each in pair)
         with np.errstate(invalid="ignore"):
             gains = mine.fitted_scores - null.fitted_scores
         return 2 * float(gains.sum(where=np.isfinite(gains))), null.fitted

@@ -3,18 +3,33 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from locallik_pm.base.arrays import LARGE_PIECE, Floats, Ints, Mask, in_pieces
-from locallik_pm.base.matrices import matrix_power, square_root
+from locallik_pm.base.matrices import lq, square_root
 from locallik_pm.fitting.estimate import Estimate
-from locallik_pm.inference.covariance import Uncertainty, uncertainty_of
+from locallik_pm.inference.reach import within_reach
+from locallik_pm.inference.together import Uncertainty, uncertainty_of
 from locallik_pm.problems.problem import Problem
 
 # The share of a standard error that is each target's own noise. It gives the projections full rank.
 OWN_NOISE = 0.03
 HALVINGS = 4  # Few halvings leave a draw that was shortened well inside the valid set.
+
+STEADY_ERRORS = 4.0  # Within so many standard errors of an infinite shape, 1 / shape is normal.
+
+
+def towards_limit(deviation: Any, error: Any, room: Any, xp: Any = np) -> Any:
+    """Turn a normal deviation of a log shape into one that stops at its limit, `room` above.
+
+    What is normal is log(1 / shape + c). The shift c vanishes for a small `error`, and otherwise
+    lets an infinite shape have finite ones in its band. `xp` is NumPy or PyTensor.
+    """
+    shift = STEADY_ERRORS * error**2 / (1 + error)
+    reciprocal = 1 + (1 + shift) * xp.expm1(-deviation / (1 + shift))
+    return -xp.log(xp.maximum(reciprocal, np.exp(-room)))
 
 
 def row_sizes(root: Floats) -> Floats:
@@ -40,45 +55,69 @@ class Gaussian:
         uncertainty = uncertainty_of(estimate, chosen, method, joint)
         return Gaussian(estimate.problem, chosen, estimate.theta(chosen), uncertainty)
 
-    def _with_shared(self, local: Floats) -> Floats:
-        count, size = self.chosen.size, self.centre.shape[1]
-        whole = np.zeros((len(local), size, size))
-        whole[:, :count, :count] = local
-        if self.problem.shared:
-            whole[:, count:, count:] = self.problem.shared.covariance
-        return whole
+    @cached_property
+    def _own_root(self) -> Floats:
+        return square_root(self.uncertainty.covariance)
+
+    @cached_property
+    def _shared_loadings(self) -> Floats:
+        """How θ moves with standard normal errors in the shared values, and then their drift."""
+        response = self.uncertainty.response
+        if not self.problem.shared:
+            return response
+        own = np.broadcast_to(np.eye(response.shape[2]), (len(response), *response.shape[2:] * 2))
+        loadings = np.concatenate([response, own], axis=1) @ square_root(
+            self.problem.shared.covariance
+        )
+        drift = np.pad(self.uncertainty.drift, [(0, 0), (self.chosen.size, 0)])
+        return np.dstack([loadings, drift])
 
     @cached_property
     def root(self) -> Floats:
         """A square root of each target's covariance."""
-        return square_root(self._with_shared(self.uncertainty.covariance))
+        if not self.problem.shared:
+            return self._own_root
+        covariance = self._shared_loadings @ self._shared_loadings.swapaxes(1, 2)
+        covariance[:, : self.chosen.size, : self.chosen.size] += self.uncertainty.covariance
+        return square_root(covariance)
 
-    def take(self, targets: slice) -> "Gaussian":
+    @property
+    def median_shift(self) -> Floats:
+        """How far the median lies from the mode where the likelihood leans (Cornish-Fisher)."""
+        shared = self.problem.shared
+        own = 2 / 3 * shared.skew * np.diag(shared.covariance) if shared else ()
+        return np.r_[np.zeros(self.chosen.size), own]
+
+    def take(self, targets: Any) -> "Gaussian":
         """Return the approximation at some of the targets."""
         uncertainty = Uncertainty._make(array[targets] for array in self.uncertainty)
         return replace(self, centre=self.centre[targets], uncertainty=uncertainty)
 
     def noise(self, count: int, rng: np.random.Generator) -> Floats:
         """Draw one normal multiplier for each bucket of rows and each entry, `count` times."""
-        return rng.standard_normal(
-            (self.uncertainty.projections.shape[2] + self.centre.shape[1], count)
-        )
+        own = self.uncertainty.projections.shape[2] + self.chosen.size
+        return rng.standard_normal((own + self._shared_loadings.shape[2], count))
+
+    @cached_property
+    def loadings(self) -> Floats:
+        """How θ moves with each multiplier of `noise`, shaped (target, entry, multiplier)."""
+        root, projections = self._own_root, self.uncertainty.projections
+        # The projections give the correlation between targets; each covariance is then made exact.
+        size = np.linalg.norm(projections, axis=2, keepdims=True)
+        own = OWN_NOISE * root / row_sizes(root)
+        moves = np.concatenate([projections / np.where(size > 0, size, 1.0), own], axis=2)
+        # Both factors are triangular, levels first, so a level moves alike whatever else is chosen.
+        order = np.argsort(self.problem.basis.parent[self.chosen] >= 0, stable=True)
+        local = (lq(root[:, order])[0] @ lq(moves[:, order])[1])[:, order.argsort()]
+        local = np.pad(local, [(0, 0), (0, self.centre.shape[1] - self.chosen.size), (0, 0)])
+        return np.concatenate([local, self._shared_loadings], axis=2)
 
     def moved_by(self, noise: Floats) -> Floats:
         """Return θ less its centre, shaped (target, entry, draw).
 
         All targets share the noise, so every draw is a smooth curve.
         """
-        local, own = self.chosen.size, self.uncertainty.projections.shape[2] + self.chosen.size
-        root = self.root[:, :local, :local]
-        size = row_sizes(root)
-        # The projections give the correlation between targets; each covariance is then made exact.
-        moves = np.concatenate([self.uncertainty.projections, OWN_NOISE * root], axis=2) / size
-        loadings = root @ matrix_power(moves @ moves.swapaxes(1, 2), -0.5) @ moves
-        moved = (loadings.reshape(-1, own) @ noise[:own]).reshape(len(root), local, -1)
-        if not self.problem.shared:
-            return moved
-        return np.concatenate([moved, self.root[:, local:, local:] @ noise[own:]], axis=1)
+        return (self.loadings.reshape(-1, len(noise)) @ noise).reshape(*self.centre.shape, -1)
 
     def deviations(self, count: int, rng: np.random.Generator) -> Floats:
         """Draw θ less its centre, shaped (target, draw, entry)."""
@@ -99,7 +138,7 @@ class Gaussian:
     ) -> Floats:
         """Add deviations, shaped (target, ..., entry), shortened where they would be invalid."""
         centre = np.expand_dims(self.centre, tuple(range(1, deviations.ndim - 1)))
-        theta = centre + deviations
+        theta = centre + self._bent(deviations)
         if prior := self.problem.statement.prior:
             theta = np.clip(theta, *prior.bounds(self.problem.owners(self.chosen)))
         if valid is None or (inside := valid(theta) | np.isnan(theta).any(axis=-1)).all():
@@ -110,3 +149,31 @@ class Gaussian:
             passes = valid(centre + middle * (theta - centre))[..., None]
             good, bad = np.where(passes, middle, good), np.where(passes, bad, middle)
         return centre + good * (theta - centre)
+
+    def _bent(self, deviations: Floats) -> Floats:
+        """Follow the likelihood where it is far from normal on the link scale.
+
+        A constant that leans by c moves by (exp(c d) - 1) / c. For a normal's scale, c is 1, and
+        the limits are then close to the chi-square ones.
+        """
+        problem, count = self.problem, self.chosen.size
+        limits = problem.likelihood.limits[problem.owners(self.chosen)]
+        limits[:count][problem.basis.parent[self.chosen] >= 0] = np.inf
+        skews = np.r_[np.zeros(count), problem.shared.skew if problem.shared else ()]
+        bent, shape = deviations.copy(), (-1, *[1] * (deviations.ndim - 2))
+        for k in np.flatnonzero((limits < np.inf) | (skews != 0)):
+            if limits[k] < np.inf:
+                error, room = np.linalg.norm(self.root[:, k], axis=1), limits[k] - self.centre[:, k]
+                bent[..., k] = towards_limit(
+                    bent[..., k], error.reshape(shape), room.reshape(shape)
+                )
+            else:
+                bent[..., k] = np.expm1(skews[k] * bent[..., k]) / skews[k]
+        if problem.likelihood.family.penalty and count >= problem.levels.size == len(
+            problem.likelihood.eta
+        ):
+            levels = np.searchsorted(self.chosen, problem.levels)
+            moves = bent[..., levels].reshape(len(bent), -1, levels.size)
+            shares = within_reach(problem, self.centre[:, levels], moves, self.uncertainty.n_eff)
+            bent *= shares.reshape(*bent.shape[:-1], 1)
+        return bent

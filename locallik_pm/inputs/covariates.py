@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from locallik_pm.base.arrays import Floats
+from locallik_pm.base.arrays import Floats, thinned
 from locallik_pm.base.messages import choose, refuse_rows, whole_number
 from locallik_pm.inputs.columns import Column
 from locallik_pm.inputs.options import Options
 from locallik_pm.smoothing.geometry import ROUNDING, Geometry
 from locallik_pm.smoothing.weights import Weights
 
+MANY_VALUES = 4  # Enough for a quadratic, and for the quartic that estimates its bias.
 SIZES = ("span", "neighbors", "bandwidth")
 
 
@@ -140,6 +141,34 @@ def check_latitude(latitude: Floats, argument: str) -> None:
     )
 
 
+def check_span(rows: int, span: Any, name: str) -> float:
+    """Return a span as a float, or raise unless it can be a share of so many rows."""
+    if (
+        isinstance(span, bool)
+        or not isinstance(span, Real)
+        or not (0 < float(span) <= 1 or span == np.inf)
+    ):
+        raise ValueError(
+            f"{name} must be a share of the rows, above 0 and at most 1, not {span!r}; "
+            "for a count use neighbors"
+        )
+    if float(span) * rows + ROUNDING < 1:
+        raise ValueError(f"{name}={span} of {rows} rows is less than one row; raise it")
+    return float(span)
+
+
+def highest_powers(geometry: Geometry) -> tuple[int, ...]:
+    """Return the highest power that each column's distinct values can bear, if any has few."""
+
+    def highest(column: Floats) -> int:
+        if np.unique(thinned(column)).size > MANY_VALUES:
+            return MANY_VALUES
+        return min(np.unique(column).size - 1, MANY_VALUES)
+
+    powers = tuple(map(highest, geometry.columns))
+    return () if geometry.sphere or min(powers) == MANY_VALUES else powers
+
+
 def read_sizes(covariates: Covariates, geometry: Geometry, options: Options) -> tuple[Any, ...]:
     """Return the span, the neighbours and the bandwidth, of which at most one is not None."""
     span, neighbors, bandwidth = options.span, options.neighbors, options.bandwidth
@@ -149,18 +178,7 @@ def read_sizes(covariates: Covariates, geometry: Geometry, options: Options) -> 
             f"Give only one of span, neighbors and bandwidth, not {' and '.join(given)}"
         )
     size = geometry.weights.count
-    if span is not None:
-        if (
-            isinstance(span, bool)
-            or not isinstance(span, Real)
-            or not (0 < float(span) <= 1 or span == np.inf)
-        ):
-            raise ValueError(
-                f"span must be a share of the rows, above 0 and at most 1, not {span!r}; "
-                "for a count use neighbors"
-            )
-        if float(span) * size + ROUNDING < 1:
-            raise ValueError(f"span={span} of {size} rows is less than one row; raise it")
+    span = None if span is None or isinstance(span, Mapping) else check_span(size, span, "span")
     if neighbors is not None and whole_number(neighbors, "neighbors", 1) > size:
         raise ValueError(f"neighbors is {neighbors}, but there are only {size} rows; lower it")
     if bandwidth is not None:
@@ -169,7 +187,7 @@ def read_sizes(covariates: Covariates, geometry: Geometry, options: Options) -> 
             raise ValueError('With distance="great_circle", bandwidth must be one distance in km')
     if not (given or covariates.continuous):  # Categories alone leave no span to choose.
         span = 1.0
-    return span and float(span), neighbors and int(neighbors), bandwidth
+    return span, neighbors and int(neighbors), bandwidth
 
 
 def read_scale(covariates: Covariates, geometry: Geometry, options: Options) -> tuple[float, ...]:

@@ -91,12 +91,11 @@ def read_likelihood(
 
 
 def read_degrees(
-    likelihood: Likelihood, degree: Any, shared: Any, constant: bool
+    likelihood: Likelihood, degree: Any, shared: list[str], constant: bool
 ) -> dict[int, int]:
     """Return the degree of each predictor that is not shared. With `constant`, x has no numbers."""
     family, names = likelihood.family, [block.name for block in likelihood.blocks]
-    listed = [shared] if isinstance(shared, str) else shared or ()
-    common = _by_parameter(dict.fromkeys(listed), "shared", family, names)
+    common = _by_parameter(dict.fromkeys(shared), "shared", family, names)
     local = [name for name in names if name not in common]
     if not local:
         raise ValueError(
@@ -118,6 +117,43 @@ def read_degrees(
         if block.name in local:
             degrees |= dict.fromkeys(block.predictors, value)
     return degrees
+
+
+def split_shared(shared: Any, family: Family, regressors: list[str]) -> tuple[list[str], list[int]]:
+    """Return the parameters that `shared` names, and the positions of the regressors."""
+    listed = [shared] if isinstance(shared, str) else list(shared or ())
+    what = "parameter or regressor in shared" if regressors else "parameter in shared"
+    named = [choose(name, dict.fromkeys([*regressors, *family.by_name]), what) for name in listed]
+    own = [name for name in named if name in family.by_name]
+    return own, sorted({regressors.index(name) for name in named if name not in own})
+
+
+def read_spans(
+    likelihood: Likelihood, span: Any, local: Collection[int], check: Any
+) -> dict[int, float]:
+    """Return the spans that a dict gives, by each parameter's first predictor."""
+    if not isinstance(span, Mapping):
+        return {}
+    if likelihood.links is None:
+        raise ValueError(
+            'span cannot be a dict with link="natural", whose polynomials mix the parameters; '
+            "give one span"
+        )
+    first = {b.name: b.predictors[0] for b in likelihood.blocks if b.predictors[0] in local}
+    given = _by_parameter(span, "span", likelihood.family, first)
+    return {
+        first[name]: check(value, f"span[{name!r}]")
+        for name, value in given.items()
+        if value is not None
+    }
+
+
+def open_degrees(likelihood: Likelihood, degree: Any) -> frozenset[int]:
+    """Return the predictors whose degree the user left to us."""
+    if not isinstance(degree, Mapping):
+        return frozenset(range(len(likelihood.eta)) if degree is None else ())
+    given = {choose(name, likelihood.family.by_name, "parameter") for name in degree}
+    return frozenset(j for b in likelihood.blocks if b.name not in given for j in b.predictors)
 
 
 def read_prior(likelihood: Likelihood, prior: Any) -> Prior | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,8 @@ from locallik_pm.families.likelihood import Likelihood
 from locallik_pm.inputs import parameters
 from locallik_pm.inputs.covariates import (
     Covariates,
+    check_span,
+    highest_powers,
     read_borrow,
     read_geometry,
     read_scale,
@@ -24,12 +27,15 @@ from locallik_pm.inputs.table import NoRowsError, Table, name_arguments, read_ta
 from locallik_pm.problems.local import shape_of
 from locallik_pm.problems.observations import Observations
 from locallik_pm.problems.problem import Statement
-from locallik_pm.problems.terms import Constant, Given
+from locallik_pm.problems.terms import Given, Linear
 from locallik_pm.smoothing import kernels
 from locallik_pm.smoothing.weights import Weights
 from locallik_pm.tuning.plan import Plan
 
 NARROWEST_POOLED = 1e-3  # The least span that a stream's histogram has segments enough to judge.
+
+MOST_COPIES = 10_000_000  # Enough to place a family's knots.
+MOST_COUNTED = 2**53  # Whole numbers are exact up to here.
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,10 +76,15 @@ class Specification:
         return self.statement.likelihood
 
     @property
+    def unshared(self) -> dict[str, int]:
+        """The first predictor of each estimated parameter that the user did not share."""
+        first = {block.name: block.predictors[0] for block in self.likelihood.blocks}
+        return {name: j for name, j in first.items() if j in self.plan.degrees}
+
+    @property
     def regressors(self) -> list[str]:
         """The regressors' names."""
-        columns = self.table.columns.get("regressors", [])
-        return [column.name or f"regressor{j}" for j, column in enumerate(columns)]
+        return self.table.regressors
 
 
 def specify(table: Table, options: Options, weights: Weights | None = None) -> Specification:
@@ -86,13 +97,16 @@ def specify(table: Table, options: Options, weights: Weights | None = None) -> S
     ys, bounds = read_response(table, family, known)
     likelihood = parameters.read_likelihood(family, options.link, known, bounds)
     constant = not covariates.continuous
-    degrees = parameters.read_degrees(likelihood, options.degree, options.shared, constant)
-    _check_predictors(table, likelihood, degrees, len(covariates.continuous_names))
+    shared, linear = parameters.split_shared(options.shared, family, table.regressors)
+    degrees = parameters.read_degrees(likelihood, options.degree, shared, constant)
+    _check_predictors(table, likelihood, degrees, len(covariates.continuous_names), linear)
 
     data = [*ys, *(known[name] for name in likelihood.known), *bounds.values()]
     data = [column[used] if column.ndim else column for column in data]
     rows = Observations(likelihood, data, table.matrix("regressors", size)[:, used], weights)
-    terms: list[Any] = [Constant(j) for j in range(len(likelihood.eta)) if j not in degrees]
+    terms: list[Any] = [
+        Linear(0, r, float(np.average(rows.regressors[r], weights=weights.each))) for r in linear
+    ]
     if (offset := table.values("offset")) is not None:
         terms.append(Given(0, offset[used]))
     geometry = read_geometry(covariates, options, weights, used)
@@ -102,17 +116,23 @@ def specify(table: Table, options: Options, weights: Weights | None = None) -> S
     return Specification(table, options, covariates, statement, plan, used)
 
 
-def _check_predictors(table: Table, likelihood: Likelihood, degrees: Any, columns: int) -> None:
+def _check_predictors(
+    table: Table, likelihood: Likelihood, degrees: Any, columns: int, linear: list[int]
+) -> None:
     first, regressors = likelihood.blocks[0], table.columns.get("regressors", [])
     if (regressors or "offset" in table.columns) and 0 not in degrees:
         raise ValueError(f"offset and regressors act on {first.name}, so it cannot be shared")
     if "offset" in table.columns and first.vector:
         raise ValueError(f"offset cannot be added to {first.name}, a vector; use regressors")
+    if linear and first.vector:
+        raise ValueError(f"shared cannot name a regressor of {first.name}, a vector; let it vary")
     if "Intercept" in [column.name for column in regressors]:
         raise ValueError(
             "regressors has a column named Intercept, but one is always added; drop it"
         )
-    if (count := shape_of(likelihood, columns, len(regressors), degrees).size) > MAX_COEFFICIENTS:
+    if (
+        count := shape_of(likelihood, columns, len(regressors) - len(linear), degrees).size
+    ) > MAX_COEFFICIENTS:
         raise ValueError(
             f"Each target would have {count:,} coefficients, over the limit of {MAX_COEFFICIENTS}; "
             "lower the degree, or use fewer columns of x or regressors"
@@ -125,6 +145,10 @@ def _read_plan(
     geometry, kernel = statement.geometry, options.kernel
     span, neighbors, bandwidth = read_sizes(covariates, geometry, options)
     flat_columns = len(geometry.columns) > 1 and not geometry.sphere
+    likelihood, weights = statement.likelihood, geometry.weights
+    streamed = weights.mass is not None and weights.counts is None  # A sample stands for more rows.
+    open_degrees = parameters.open_degrees(likelihood, options.degree)
+    automatic, check = not (span or neighbors or bandwidth), partial(check_span, weights.count)
     return Plan(
         degrees,
         kernel if callable(kernel) else choose(kernel, kernels.NAMES, "kernel"),
@@ -132,11 +156,17 @@ def _read_plan(
         neighbors,
         bandwidth,
         scale=read_scale(covariates, geometry, options),
-        learn_scale=options.scale is True and flat_columns and not (span or neighbors or bandwidth),
+        learn_scale=options.scale is True and flat_columns and automatic,
         borrow=read_borrow(covariates, options.borrow),
-        penalty=parameters.read_penalty(statement.likelihood.family, options.penalty),
+        penalty=parameters.read_penalty(likelihood.family, options.penalty),
         adaptive=bool(options.adaptive),
-        narrowest=0.0 if geometry.weights.mass is None else NARROWEST_POOLED,
+        narrowest=NARROWEST_POOLED * streamed,
+        open_degrees=open_degrees,
+        spans=parameters.read_spans(likelihood, options.span, degrees, check),
+        powers=highest_powers(geometry)
+        if 0 in open_degrees and (flat_columns or automatic)
+        else (),
+        plain=streamed,
     )
 
 
@@ -166,10 +196,17 @@ def with_known(
     added = read_table(arguments, {}, size=specification.size, paired={"x": table.index}).columns
     replaced = {f"known[{name}]" for name in table.known if not kept(name, values)}
     columns = {key: group for key, group in table.columns.items() if key not in replaced}
-    local = {b.name for b in likelihood.blocks if b.predictors[0] in specification.plan.degrees}
+    local = specification.unshared.keys()
+    shared = [b.name for b in likelihood.blocks if b.name not in {*local - {*common}, *values}]
+    linear = [
+        table.regressors[t.regressor]
+        for t in specification.statement.terms
+        if isinstance(t, Linear)
+    ]
     options = replace(
         options,
-        shared=[b.name for b in likelihood.blocks if b.name not in {*local - {*common}, *values}],
+        shared=shared + linear,
+        span=without(options.span, *values, *common),
         degree=without(options.degree, *values, *common),
         link=without(options.link, *values),
         prior=without(options.prior, *values, *common),
@@ -179,17 +216,27 @@ def with_known(
 
 def read_weights(table: Table) -> tuple[Weights, Any]:
     """Return the positive weights, of which the greatest is 1, and the rows that have them."""
-    weight = table.values("weights")
-    if weight is None:
-        return Weights(table.columns["x"][0].values.size), slice(None)
+    weight, counts = table.values("weights"), table.values("counts")
+    size = table.columns["x"][0].values.size
+    if weight is None and counts is None:
+        return Weights(size), slice(None)
+    weight = np.ones(size) if weight is None else weight
     refuse_rows(
         weight < 0, "weights", "negative value{s}", ", but they must be at least 0", table.rows
     )
+    if counts is not None:
+        bad = (counts < 0) | (counts % 1 != 0) | (counts > MOST_COUNTED / size)
+        remedy = ", but they say how often each row was seen: 0, 1, 2, ...; for shares use weights"
+        refuse_rows(bad, "counts", "negative, fractional or huge value{s}", remedy, table.rows)
+        weight = weight * (counts > 0)
     if not weight.any():
-        raise NoRowsError("weights are all zero; give at least one row a positive weight")
+        name = "weights" if counts is None or counts.any() else "counts"
+        raise NoRowsError(f"{name} are all zero; give at least one row a positive weight")
     weight = weight / weight.max()
     used = np.flatnonzero(weight)
-    return Weights(used.size, weight[used] if np.ptp(weight[used]) else None), used
+    if counts is None or (counts[used] == 1).all():
+        return Weights(used.size, weight[used] if np.ptp(weight[used]) else None), used
+    return Weights.counted(weight[used], counts[used]), used
 
 
 def all_known(table: Table, family: Family, used: Any) -> dict[str, Floats]:
@@ -197,6 +244,8 @@ def all_known(table: Table, family: Family, used: Any) -> dict[str, Floats]:
     defaults = {p.name: p.default for p in family.parameters if p.default is not None}
     if family.from_data:
         y = table.columns["y"][0].values[used]
+        if (counts := table.values("counts")) is not None:
+            y = y.repeat(np.ceil(counts[used] / max(counts.sum() / MOST_COPIES, 1)).astype(int))
         defaults |= family.from_data(y[np.isfinite(y)])
     known = {name: np.array(value, float) for name, value in defaults.items()} | read_known(
         table, family

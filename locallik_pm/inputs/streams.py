@@ -28,7 +28,7 @@ STREAMED = {
     *("x", "y", "weights", "offset", "known", "family", "link", "degree", "prior", "exact"),
     *("span", "neighbors", "bandwidth", "kernel", "scale", "distance"),
 }
-ROW_ARGUMENTS = ("weights", "offset", "regressors", "known", "censored", "truncated")
+ROW_ARGUMENTS = ("weights", "counts", "offset", "regressors", "known", "censored", "truncated")
 
 
 def read_model(x: Any, y: Any, dropna: bool = False, **keywords: Any) -> Specification:
@@ -110,10 +110,12 @@ def _obstacle(specification: Specification) -> str | None:
         return f"{unlisted[0]}="
     if len(covariates.columns) > 1 or covariates.categorical:
         return "An x of several columns, or of labels,"
+    if specification.plan.spans:
+        return "A span for each parameter"
     if callable(specification.plan.kernel):
         return "A callable kernel"
     first = Problem(statement, (specification.plan.first_candidate(),))
-    if family.from_data or not mixtures_of(first.main):
+    if family.from_data or not mixtures_of(first.part(0)):
         return f"A {family.name} likelihood that is not linear in statistics of the rows"
     return None
 

@@ -60,6 +60,12 @@ class Table:
         return np.array(columns).reshape(len(columns), size)
 
     @property
+    def regressors(self) -> list[str]:
+        """The regressors' names."""
+        columns = self.columns.get("regressors", [])
+        return [column.name or f"regressor{j}" for j, column in enumerate(columns)]
+
+    @property
     def known(self) -> dict[str, Floats]:
         """The known parameters, by the names that the user gave."""
         return {

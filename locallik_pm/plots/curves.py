@@ -38,7 +38,7 @@ def plot_fit(view: View, what: str | None, prob: float, quantiles: Any, ax: Any)
     curves = _curves(view, band.estimate)
     if on_y and len(curves) == 1:
         _data(view, axis, ax)
-    beyond, failed = view.extrapolated, view.failed
+    beyond, failed = view.estimate.extrapolated, view.failed
     for position, (label, rows, entry) in enumerate(curves):
         colour = BLUE if len(curves) == 1 else f"C{position}"
         lower, centre, upper = (
@@ -174,7 +174,7 @@ def _surface(view: View, quantity: str, options: dict[str, Any], name: str, ax: 
         raise ValueError(
             f"{quantity} has several entries, and a surface shows one; use to_dataframe"
         )
-    values, beyond, failed = found.ravel(), view.extrapolated, view.failed
+    values, beyond, failed = found.ravel(), view.estimate.extrapolated, view.failed
     trusted = values[~beyond & ~failed] if (~beyond & ~failed).any() else np.nan_to_num(values)
     style: dict[str, Any] = {"cmap": "viridis", "vmin": trusted.min(), "vmax": trusted.max()}
     if quantity in specification.regressors and trusted.min() < 0 < trusted.max():

@@ -44,7 +44,11 @@ def plot_density(view: View, kind: str, y: Any, targets: Any, prob: float, ax: A
             f"{name} = {_text(shown(c)[t])}"
             for name, c in zip(names, few.labels.columns, strict=True)
         )
-        note = f" ({status})" if status != "ok" else " (extrapolated)" * bool(few.extrapolated[t])
+        note = (
+            f" ({status})"
+            if status != "ok"
+            else " (extrapolated)" * bool(few.estimate.extrapolated[t])
+        )
         [line] = ax.plot(
             y, band.estimate[t], marker="o" * whole, markersize=3, label=plain(place + note)
         )
@@ -80,7 +84,11 @@ def _heatmap(view: View, y: Any, y_name: str, ax: Any) -> Any:
     order = np.unique(view.labels.columns[0].values, return_index=True)[1]
     view, ax = view.take(order[:: -(-order.size // 600)]), axes_for(ax)
     x, y = view.labels.columns[0], _grid(view, 0.005) if y is None else np.asarray(y, float)
-    density, beyond, failed = view.at_estimate(view.of_y("pdf", y)), view.extrapolated, view.failed
+    density, beyond, failed = (
+        view.at_estimate(view.of_y("pdf", y)),
+        view.estimate.extrapolated,
+        view.failed,
+    )
     # A few narrow peaks would otherwise take the whole colour scale.
     norm = PowerNorm(0.6, 0, np.nanmedian(density[~failed].max(axis=1)) * 2)
     image = ax.pcolormesh(shown(x), y, density.T, cmap="Blues", norm=norm, rasterized=True)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from locallik_pm.base.arrays import Floats, Ints
+from locallik_pm.base.arrays import Floats, Ints, thinned
 from locallik_pm.base.pickling import FromFields
 from locallik_pm.families.likelihood import Likelihood
 from locallik_pm.families.prior import Prior
@@ -41,16 +41,29 @@ class Arranged(FromFields):
         return np.vstack([columns, *extra]) if extra else columns
 
     @cached_property
+    def moments(self) -> Floats:
+        """The mean products of 1 and the regressors."""
+        regressors = thinned(self.observations.regressors)
+        columns = np.vstack([np.ones(regressors.shape[1]), regressors])
+        return columns @ columns.T / columns.shape[1]
+
+    @cached_property
     def norms(self) -> Floats:
         """The typical size of each regressor, then 1 for the intercept."""
         sizes = (np.sqrt(np.mean(row**2)) or 1.0 for row in self.observations.regressors)
         return np.array([*sizes, 1.0])
 
 
-def shape_of(likelihood: Likelihood, columns: int, regressors: int, degrees: Any) -> Shape:
+def shape_of(
+    likelihood: Likelihood,
+    columns: int,
+    regressors: int,
+    degrees: Any,
+    powers: tuple[int, ...] = (),
+) -> Shape:
     """Return the shape of polynomials whose `degrees` are a mapping from some predictors."""
     listed = tuple(degrees.get(j) for j in range(len(likelihood.eta)))
-    return Shape(columns, listed, regressors, len(likelihood.blocks[0].predictors))
+    return Shape(columns, listed, regressors, len(likelihood.blocks[0].predictors), powers)
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,6 +124,10 @@ class LocalProblem(FromFields):
         """Return the problem with other fields in its term."""
         return replace(self, term=replace(self.term, **changes))
 
+    def with_smoothing(self, **changes: Any) -> "LocalProblem":
+        """Return the problem with other fields in its smoothing."""
+        return self.with_term(smoothing=replace(self.smoothing, **changes))
+
     @cached_property
     def space(self) -> Space:
         """The geometry under this smoothing."""
@@ -121,7 +138,7 @@ class LocalProblem(FromFields):
         """What makes the basis."""
         degrees = dict(zip(self.term.predictors, self.term.degrees, strict=True))
         columns, regressors = len(self.geometry.columns), len(self.observations.regressors)
-        return shape_of(self.likelihood, columns, regressors, degrees)
+        return shape_of(self.likelihood, columns, regressors, degrees, self.term.powers)
 
     @property
     def basis(self) -> Basis:
@@ -135,9 +152,15 @@ class LocalProblem(FromFields):
 
     @cached_property
     def ridge(self) -> Floats:
-        """The precision that the family's penalty puts on each coefficient."""
+        """The precision that the family's penalty and the shrinkage put on each coefficient."""
+        term, basis = self.term, self.basis
         shares = self.likelihood.family.penalty or np.zeros(len(self.likelihood.eta))
-        return self.term.penalty * np.array(shares)[self.basis.owner]
+        ridge = term.penalty * np.array(shares)[basis.owner]
+        if term.guard and term.shrinkage:
+            spread = np.array(term.guard.spread)[np.searchsorted(term.predictors, basis.owner)]
+            unit = spread / self.rows.norms[basis.regressor]
+            ridge += term.shrinkage / unit**2 * (basis.parent >= 0)
+        return ridge
 
     def predictors(self, levels: Floats, rows: Any = None) -> Floats:
         """Turn the `levels`, shaped (target, level), into predictors shaped (predictor, target).

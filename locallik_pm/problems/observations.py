@@ -6,12 +6,15 @@ from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
+from scipy.special import ndtri
 
 from locallik_pm.base.arrays import Floats, Ints
 from locallik_pm.base.matrices import packed_index
 from locallik_pm.base.pickling import FromFields
 from locallik_pm.families.likelihood import Likelihood
 from locallik_pm.smoothing.weights import Weights
+
+CORNER_RANGE = 2.0
 
 
 class Rows(Protocol):
@@ -97,6 +100,24 @@ class Observations(FromFields):
         outputs = self.evaluate(eta, rows)
         cells = np.array([[packed_index(a, b) for b in which] for a in which])
         return [outputs[1 + np.array(which)], -outputs[1 + len(eta) + cells]]
+
+    def score_moments(self, eta: Floats, which: Any, rows: Any) -> tuple[Floats, Floats]:
+        """Return some rows' mean squared score and mean information, in each of some predictors."""
+        score, hessian = self.derivatives(eta[:, rows], which, rows)
+        weight = self.weights.squares[rows] / self.weights.squares[rows].sum()
+        squares, information = score**2 @ weight, np.diagonal(hessian).T @ weight
+        if self.likelihood.family.cornered and which[0] == 0:
+            # Few rows lie in the corner, so stay near what normal noise would give.
+            q = np.mean(self.known[-1])
+            usual = squares[0] * np.exp(-(ndtri(q) ** 2)) / (2 * np.pi * q * (1 - q))
+            information[0] = np.clip(information[0], usual / CORNER_RANGE, usual * CORNER_RANGE)
+        return squares, information
+
+    def dispersion(self, eta: Floats, which: Any, rows: Any) -> float:
+        """Return the squared scores over the information: 1 if the family is right."""
+        with np.errstate(all="ignore"):
+            ratio = np.mean(np.divide(*self.score_moments(eta, which, rows)))
+        return float(ratio) if 0 < ratio < np.inf else 1.0
 
     def log_likelihood(self, eta: Floats) -> Floats:
         """Return the rows' log-likelihood at predictors shaped (predictor, row)."""

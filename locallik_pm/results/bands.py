@@ -1,15 +1,18 @@
 """Bands and standard errors under their labels."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from locallik_pm.base.arrays import check_size
+from locallik_pm.base.arrays import Floats, check_size
 from locallik_pm.base.messages import choose, probability
+from locallik_pm.base.status import OK
 from locallik_pm.inference import bands
 from locallik_pm.inference.covariance import METHODS
+from locallik_pm.inference.difference import Pair
 from locallik_pm.inference.gaussian import Gaussian
 from locallik_pm.results.view import Quantity, View
 
@@ -25,17 +28,55 @@ def band(
     prob: float,
     simultaneous: bool = False,
     covariance: str = "default",
+    minus: View | None = None,
 ) -> tuple[xr.Dataset, Any]:
     """Return the band on the quantity that is asked of any part of the view, and the statuses."""
-    quantity, prob = ask(view), probability(prob, "prob")
-    check_size("The band", targets=len(view.estimate.points), values=quantity.width, ends=3)
-    gaussian = gaussian_of(view, quantity.chosen, covariance, simultaneous)
-    curves = [
-        bands.Curve(ask(part).function, part.validity(quantity.chosen), quantity.stepped, targets)
-        for targets, part in view.pieces(quantity.width * gaussian.centre.shape[1])
-    ]
+    quantity, prob, count = ask(view), probability(prob, "prob"), len(view.estimate.points)
+    check_size("The band", targets=count, values=quantity.width, ends=3)
+    gaussian: Any = gaussian_of(view, quantity.chosen, covariance, simultaneous or bool(minus))
+    status = gaussian.uncertainty.status
+    if minus:
+        paired = np.arange(count) % len(minus.estimate.points)
+        other = gaussian_of(minus, quantity.chosen, covariance, joint=True).take(paired)
+        status = np.where(status == OK, other.uncertainty.status, status)
+        gaussian, minus = Pair(gaussian, other), minus.take(paired)
+    curves = []
+    for targets, part in view.pieces(quantity.width * gaussian.centre.shape[1]):
+        function, valid = ask(part).function, part.validity(quantity.chosen)
+        if minus:
+            theirs = minus.take(targets)
+            function = partial(_difference, function, ask(theirs).function)
+            valid = valid, theirs.validity(quantity.chosen)  # type: ignore[assignment]
+        curves.append(bands.Curve(function, valid, quantity.stepped, targets))
     ends = bands.band(gaussian, curves, prob, simultaneous)
-    return view.labels.band(ends, prob, **quantity.axes), gaussian.uncertainty.status
+    if minus and quantity.period:  # The shorter way round.
+        ends -= quantity.period * np.round(ends[1] / quantity.period)
+    return view.labels.band(ends, prob, **quantity.axes), status
+
+
+def _difference(first: Any, second: Any, theta: Floats) -> Floats:
+    own, other = np.split(theta, 2, axis=-1)
+    return first(own) - second(other)
+
+
+def check_pair(view: View, other: View) -> None:
+    """Raise unless one fit can be subtracted from the other."""
+    counts = len(view.estimate.points), len(other.estimate.points)
+    if counts[1] not in (1, counts[0]):
+        raise ValueError(f"minus has {counts[1]} targets, but it needs 1 or this fit's {counts[0]}")
+    mine, theirs = view.estimate.problem, other.estimate.problem
+    # Two copies of a model, such as those of two loaded files, are the same model.
+    if view.model is not other.model and not (
+        mine.likelihood is theirs.likelihood
+        and repr(mine.local) == repr(theirs.local)
+        and all(map(np.array_equal, mine.observations.data, theirs.observations.data))
+        and np.array_equal(mine.geometry.points, theirs.geometry.points)
+        and np.array_equal(mine.observations.weights.each, theirs.observations.weights.each)
+    ):
+        raise ValueError(
+            "minus must be a fit of the same model, as from fit.model.fit(other_targets); "
+            "to compare groups, put the group among the columns of x"
+        )
 
 
 def standard_errors(view: View, covariance: str) -> tuple[xr.Dataset, Any]:
@@ -46,6 +87,11 @@ def standard_errors(view: View, covariance: str) -> tuple[xr.Dataset, Any]:
     arrays = {}
     for block in problem.likelihood.blocks:
         effects = view.specification.regressors and block is problem.likelihood.blocks[0]
-        axes = view.effects().axes if effects else labels.block_axes(block)
-        arrays[block.name] = errors[:, np.isin(owners, block.predictors)], axes
+        arrays[block.name] = errors[:, np.isin(owners, block.predictors)], labels.block_axes(block)
+        if effects:
+            quantity = view.effects()
+            loadings = [
+                quantity.function(axis[:, None]) for axis in np.moveaxis(gaussian.root, 2, 0)
+            ]
+            arrays[block.name] = np.linalg.norm(loadings, axis=0), quantity.axes
     return labels.dataset(arrays), gaussian.uncertainty.status

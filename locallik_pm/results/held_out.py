@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from locallik_pm.base.arrays import Floats
+from locallik_pm.families.distribution import distribution_of
 from locallik_pm.families.likelihood import likelihood_for
 from locallik_pm.inputs.response import read_response, wrap_angles
 from locallik_pm.inputs.table import BOUNDS, name_arguments, read_table
@@ -26,12 +27,16 @@ def held_out_scores(view: View, y: Any, censored: Any, truncated: Any) -> Floats
     arguments = name_arguments(y, **passed) | standing
     count, paired = len(view.estimate.points), {"at": view.labels.index}
     table = read_table(arguments, {}, {"y": own.columns["y"]}, count, paired=paired)
-    state = [array[:, 0] if array.ndim else array for array in view.centre()]
     if len(arguments) == 1:  # A y outside the support has no density, which is an answer.
         ys = [wrap_angles(column.values, likelihood.family) for column in table.columns["y"]]
-        return view.distribution.logpdf(state, ys)
+        return view.at_each(lambda state, *y: distribution_of(likelihood).logpdf(state, y), *ys)
     ys, bounds = read_response(table, likelihood.family, view.known)
     bounded = likelihood_for(likelihood.family, likelihood.links, likelihood.known, tuple(bounds))
-    eta, known = state[: len(likelihood.eta)], state[len(likelihood.eta) :]
-    scores = bounded.log_likelihood(*eta, *ys, *known, *bounds.values())[0]
-    return np.where(np.isnan(state[0]), np.nan, scores)
+
+    def score(state: list[Floats], y: Floats, *limits: Floats) -> Floats:
+        eta, known = state[: len(likelihood.eta)], state[len(likelihood.eta) :]
+        return np.where(
+            np.isnan(eta).any(axis=0), np.nan, bounded.log_likelihood(*eta, y, *known, *limits)[0]
+        )
+
+    return view.at_each(score, *ys, *bounds.values())

@@ -15,7 +15,7 @@ from locallik_pm.families.likelihood import Block
 from locallik_pm.inputs.columns import Column
 from locallik_pm.inputs.specification import Specification
 from locallik_pm.problems.problem import Problem
-from locallik_pm.smoothing.basis import Basis, monomial_label
+from locallik_pm.smoothing.basis import monomial_label
 
 # Names of dimensions and variables, which a column's coordinate must not take.
 RESERVED = {
@@ -115,15 +115,25 @@ class Labels:
         )
         return {f"{block.name}_predictor": halves[-count:]}
 
-    def term_axes(self, basis: Basis, block: Block) -> dict[str, Any]:
-        """Return the dimensions of a parameter's coefficients."""
-        names, terms = self.specification.covariates.continuous_names, []
-        for c in np.flatnonzero(basis.owner == block.predictors[0]):
-            label = monomial_label(basis.powers[c], names)
-            if basis.regressor[c] >= 0:
-                label = f"{self.specification.regressors[basis.regressor[c]]}:{label}"
-            terms.append(label.removesuffix(":1"))
-        return self.block_axes(block) | {f"{block.name}_term": terms or ["1"]}
+    def term_axes(self, problem: Problem, block: Block, shared: bool = True) -> dict[str, Any]:
+        """Return the dimensions of a parameter's coefficients, with any `shared` ones last."""
+        chosen, names = (
+            np.arange(problem.basis.owner.size),
+            self.specification.covariates.continuous_names,
+        )
+        monomials = [monomial_label(powers, names) for powers in problem.basis.powers]
+        monomials += ["1"] * len(problem.shared_terms) * shared
+        entries = zip(
+            monomials, problem.owners(chosen), problem.regressors_of(chosen), strict=False
+        )
+        terms = [
+            label
+            if regressor < 0
+            else f"{self.specification.regressors[regressor]}:{label}".removesuffix(":1")
+            for label, owner, regressor in entries
+            if owner == block.predictors[0]
+        ]
+        return self.block_axes(block) | {f"{block.name}_term": terms}
 
     def coefficients(
         self, problem: Problem, theta: Floats, suffix: str = "", lead: Sequence[str] = ()
@@ -133,7 +143,7 @@ class Labels:
         parts = {
             block.name + suffix: (
                 theta[..., np.isin(owners, block.predictors)],
-                self.term_axes(problem.basis, block),
+                self.term_axes(problem, block),
             )
             for block in problem.likelihood.blocks
         }

@@ -9,6 +9,7 @@ from locallik_pm.base.arrays import check_size
 from locallik_pm.base.messages import whole_number
 from locallik_pm.base.status import NAMES, OK, describe_failures, warn_of_failures
 from locallik_pm.inference.gaussian import Gaussian
+from locallik_pm.problems.terms import Linear
 from locallik_pm.results.labels import Labels
 from locallik_pm.results.view import View
 
@@ -55,6 +56,13 @@ def sample(view: View, draws: Any, chains: Any, random_seed: Any, nuts: Any = No
         compat="override",
         join="exact",
     )
+    for k, term in enumerate(estimate.problem.shared_terms, everything.size):
+        name = isinstance(term, Linear) and labels.specification.regressors[term.regressor].replace(
+            "/", "_"
+        )
+        if name and name not in groups["posterior"]:
+            # Every target that has not failed holds the same draws.
+            groups["posterior"][name] = LEAD, theta[status.argmin(), :, k].reshape(chains, draws)
     if not view.missing():
         drawn = labels.array(
             arranged(distribution.draw(state, rng)), None, LEAD, **labels.response_axes()

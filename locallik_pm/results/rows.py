@@ -7,6 +7,7 @@ import numpy as np
 import xarray as xr
 from scipy.special import ndtri_exp
 
+from locallik_pm.base.arrays import check_size
 from locallik_pm.base.status import warn_of_failures
 from locallik_pm.fitting.assessment import Assessment
 from locallik_pm.inference import diagnostics
@@ -26,7 +27,9 @@ def elpd(specification: Specification, assessment: Assessment) -> Any:
     from arviz_stats.utils import ELPDDataLOO
 
     warn_of_failures(assessment.status, "leave-one-out fits")
-    scores = assessment.scores
+    copies = assessment.problem.observations.weights.copies
+    check_size("loo", rows=copies.sum(), numbers=2)
+    scores = (assessment.finite_scores / copies).repeat(copies.astype(int))
     with np.errstate(invalid="ignore"):
         return ELPDDataLOO(
             elpd=float(scores.sum()),
@@ -37,7 +40,9 @@ def elpd(specification: Specification, assessment: Assessment) -> Any:
             scale="log",
             warning=bool(assessment.status.any()),
             good_k=0.7,  # ArviZ's bound for importance sampling, which is not used here.
-            elpd_i=xr.DataArray(scores, {"row": specification.rows}, ("row",), "elpd_i"),
+            elpd_i=xr.DataArray(
+                scores, {"row": specification.rows.repeat(copies.astype(int))}, ("row",), "elpd_i"
+            ),
         )
 
 
@@ -45,7 +50,10 @@ def diagnose(specification: Specification, assessment: Assessment, random_seed: 
     """Do the work of `LocalLikelihood.diagnostics`."""
     problem, labels = assessment.problem, _labels(specification)
     warn_of_failures(assessment.status, "leave-one-out fits")
-    by_row = {"leverage": assessment.fitted.leverage, "loo": assessment.scores}
+    by_row = {
+        "leverage": assessment.fitted.leverage,
+        "loo": assessment.scores / problem.observations.weights.copies,
+    }
     if problem.likelihood.family.ordered:
         below, above = diagnostics.transform(
             problem, assessment.left_out, np.random.default_rng(random_seed)

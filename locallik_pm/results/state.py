@@ -1,14 +1,15 @@
 """A model's arguments, and what has been worked out from them so far."""
 
+from dataclasses import replace
 from functools import cached_property
 
 from locallik_pm.fitting.assessment import Assessment
-from locallik_pm.fitting.shared import with_shared
+from locallik_pm.fitting.backfit import backfit
 from locallik_pm.inputs.specification import Specification
 from locallik_pm.inputs.streams import in_memory
 from locallik_pm.problems.problem import Choices, Problem
 from locallik_pm.tuning.adaptive import adapt
-from locallik_pm.tuning.search import choose_smoothing
+from locallik_pm.tuning.windows import choose_smoothing, settled
 
 
 class State:
@@ -24,13 +25,28 @@ class State:
         statement, plan = self.specification.statement, self.specification.plan
         if self.choices is None:
             problem = choose_smoothing(statement, plan)
-            self.choices = with_shared(adapt(problem) if plan.adaptive else problem).choices
+            self.choices = settled(adapt(problem) if plan.adaptive else problem).choices
         return Problem(statement, *self.choices)
 
     @cached_property
     def assessment(self) -> Assessment:
         """The fits at the rows."""
         return Assessment(self.problem)
+
+    def with_degree(self, predictor: int, degree: int) -> "State":
+        """Return the model with a parameter's degree raised, in the window that was chosen."""
+        problem = self.problem
+        own = next(b.predictors for b in problem.likelihood.blocks if predictor in b.predictors)
+        if not (old := problem.term_of(predictor)):
+            old = replace(
+                problem.local[0], predictors=tuple(own), degrees=(0,) * len(own), guard=None
+            )
+        degrees = zip(old.predictors, old.degrees, strict=True)
+        term = replace(old, degrees=tuple(degree if j in own else d for j, d in degrees))
+        local = [term if t is old else t for t in problem.local] + [term] * (
+            old not in problem.local
+        )
+        return State(self.specification, backfit(Problem(problem.statement, tuple(local))).choices)
 
     def in_memory(self, reason: str) -> "State":
         """Return the same model with its rows in memory, for a result that needs each of them."""

@@ -12,6 +12,7 @@ from locallik_pm.base.status import NAMES
 from locallik_pm.fitting.estimate import Estimate
 from locallik_pm.results.labels import Labels
 from locallik_pm.results.state import State
+from locallik_pm.smoothing.geometry import Smoothing
 
 
 def describe_model(state: State) -> dict[str, str]:
@@ -20,25 +21,24 @@ def describe_model(state: State) -> dict[str, str]:
     likelihood, covariates, plan = problem.likelihood, specification.covariates, specification.plan
     smoothing, penalty = problem.local[0].smoothing, problem.local[0].penalty
     y = ", ".join(column.name or "y" for column in specification.table.columns["y"])
-    parts = [
-        f"{block.name} ({block.link} link, {'shared' if degree is None else f'degree {degree}'})"
-        for block in likelihood.blocks
-        for degree in [problem.degrees.get(block.predictors[0])]
-    ]
+    parts, windows = [], {}
+    for block in likelihood.blocks:
+        j = block.predictors[0]
+        kind = "constant" if j in plan.degrees else "shared"
+        if term := problem.term_of(j):
+            kind, windows[block.name] = f"degree {problem.degrees[j]}", _window(term.smoothing)
+        parts.append(f"{block.name} ({block.link} link, {kind})")
     parts += [f"{name} (known)" for name in likelihood.known]
-    if smoothing.bandwidth:
-        size = f"bandwidth {', '.join(f'{h:g}' for h in smoothing.bandwidth)}"
-    else:
-        size = (
-            f"{smoothing.neighbors} neighbors"
-            if smoothing.neighbors
-            else f"span {smoothing.span:g}"
-        )
-    flags = {"global": smoothing.span == np.inf, "chosen by leave-one-out": plan.automatic}
-    notes = [note for note, true in (flags | {"adaptive": smoothing.stretch}).items() if true]
+    size = _window(smoothing)
+    if len(problem.local) > 1:
+        size = ", ".join(f"{window} for {name}" for name, window in windows.items())
+    chosen = plan.automatic and len(plan.spans) < len(problem.local)
+    flags = {"chosen by leave-one-out": chosen, "adaptive": smoothing.stretch}
+    notes = [note for note, true in flags.items() if true]
     kernel = smoothing.kernel if isinstance(smoothing.kernel, str) else "custom"
+    rows = problem.geometry.weights.count
     facts = {
-        "data": f"{y} given {', '.join(covariates.names)}, {problem.statement.rows.size:,} rows",
+        "data": f"{y} given {', '.join(covariates.names)}, {rows:,} rows",
         "family": f"{likelihood.family.name}: {', '.join(parts)}",
         "smoothing": f"{kernel} kernel, {size}" + (f" ({', '.join(notes)})" if notes else ""),
     }
@@ -54,15 +54,26 @@ def describe_model(state: State) -> dict[str, str]:
         key: ", ".join(f"{name} {value:.3g}" for name, value in pairs)
         for key, pairs in listed.items()
     }
-    extras["regressors"] = ", ".join(specification.regressors)
+    varying, named = problem.statement.varying, enumerate(specification.regressors)
+    extras["regressors"] = ", ".join(n if r in varying else f"{n} (shared)" for r, n in named)
     extras["penalty"] = f"{penalty:g}" if penalty else ""
     given = [name.partition("[")[0] for name in specification.table.columns] + ["prior"] * bool(
         problem.statement.prior
     )
     extras["with"] = ", ".join(
-        name for name in ("weights", "offset", "censored", "truncated", "prior") if name in given
+        name
+        for name in ("weights", "counts", "offset", "censored", "truncated", "prior")
+        if name in given
     )
     return facts | {key: text for key, text in extras.items() if text}
+
+
+def _window(smoothing: Smoothing) -> str:
+    if smoothing.bandwidth:
+        return f"bandwidth {', '.join(f'{h:g}' for h in smoothing.bandwidth)}"
+    if smoothing.neighbors:
+        return f"{smoothing.neighbors} neighbors"
+    return "global" if smoothing.span == np.inf else f"span {smoothing.span:g}"
 
 
 def describe_fit(state: State, estimate: Estimate) -> dict[str, str]:

@@ -12,11 +12,11 @@ from locallik_pm.base.arrays import LARGE_PIECE, Floats, Ints, Mask, check_size,
 from locallik_pm.base.messages import choose, refuse_rows, whole_number
 from locallik_pm.base.status import OK, warn
 from locallik_pm.families.distribution import Distribution, distribution_of
-from locallik_pm.fitting.estimate import Estimate
+from locallik_pm.fitting.estimate import Estimate, estimate
 from locallik_pm.inputs.columns import read_columns, read_like
 from locallik_pm.inputs.response import wrap_angles
 from locallik_pm.inputs.specification import Specification
-from locallik_pm.inputs.targets import Conditions
+from locallik_pm.inputs.targets import Conditions, read_conditions
 from locallik_pm.results.labels import Labels
 from locallik_pm.results.state import State
 from locallik_pm.smoothing.basis import to_predictors
@@ -43,6 +43,7 @@ class Quantity(NamedTuple):
     chosen: Ints
     axes: dict[str, Any]
     stepped: bool = False  # Flat between jumps, as a quantile of counts is.
+    period: float | None = None  # Of an angle.
 
     @property
     def width(self) -> int:
@@ -74,6 +75,37 @@ class View:
         """Return the same view of a model whose rows are in memory."""
         model, labels = self.model.in_memory(reason), self.labels
         return View.of(model, labels.columns, labels.index, self.estimate.arrays, self.conditions)
+
+    def under(self, given: dict[str, Any]) -> "View":
+        """Return the view under further conditions, and warn of any that are not valid."""
+        view = self.given(
+            **{
+                choose(k, ["regressors", "offset", "known"], "argument"): v
+                for k, v in given.items()
+            }
+        )
+        view.warn_if_invalid()
+        return view
+
+    def given(self, regressors: Any = None, offset: Any = None, known: Any = None) -> "View":
+        """Return the view with these conditions in place of its own."""
+        count, index = len(self.estimate.points), self.labels.index
+        conditions = read_conditions(
+            self.specification, count, index, self.conditions, regressors, offset, known
+        )
+        return self if conditions is self.conditions else replace(self, conditions=conditions)
+
+    def for_derivative(self, name: str, order: Any) -> "View":
+        """Return a view whose polynomial has that derivative, if we chose a lower degree."""
+        plan, problem = self.specification.plan, self.estimate.problem
+        j = next((b.predictors[0] for b in problem.likelihood.blocks if b.name == name), None)
+        order = whole_number(order, "The order of a derivative", 1)
+        if j is None or not (
+            j in plan.open_degrees and problem.degrees.get(j, 0) < order <= plan.degrees.get(j, 0)
+        ):
+            return self
+        model = self.model.with_degree(j, order)
+        return replace(self, model=model, estimate=estimate(model.problem, self.estimate.points))
 
     def take(self, targets: Any) -> "View":
         """Return the view at some of the targets."""
@@ -156,6 +188,10 @@ class View:
         levels = self.estimate.problem.levels
         return self.state(self.estimate.theta(levels)[:, None], levels)
 
+    def at_each(self, function: Callable[..., Floats], *values: Any) -> Floats:
+        """Return a function of the state and of values that have an entry for each target."""
+        return function([array[:, 0] if array.ndim else array for array in self.centre()], *values)
+
     def validity(self, chosen: Ints) -> Callable[[Floats], Mask] | None:
         """Return a test of θ, if some values of it are not valid."""
         likelihood = self.estimate.problem.likelihood
@@ -172,11 +208,6 @@ class View:
     def failed(self) -> Mask:
         """Which targets have no estimate."""
         return self.estimate.status != OK
-
-    @property
-    def extrapolated(self) -> Mask:
-        """Which targets lie outside the data."""
-        return self.estimate.problem.geometry.outside(self.estimate.points)
 
     def values(self, quantity: Quantity, name: str) -> Any:
         """Return them labelled."""
@@ -195,18 +226,23 @@ class View:
 
     def parameter(self, name: str) -> Quantity:
         """Return a parameter."""
-        axes = self.labels.parameter_axes(name)
-        return self._of_state(
+        axes, period = (
+            self.labels.parameter_axes(name),
+            self.distribution.family.by_name[name].period,
+        )
+        quantity = self._of_state(
             lambda state: _by_entry(self.distribution.parameter(name, state)), axes
         )
+        return quantity._replace(period=period)
 
     def moment(self, which: int) -> Quantity:
         """Return the mean (0) or the variance (1)."""
         self.require_conditions()
-        return self._of_state(
-            lambda state: _by_entry(self.distribution.moments(state)[which]),
-            self.labels.response_axes(),
+        axes, first = self.labels.response_axes(), self.distribution.family.parameters[0]
+        quantity = self._of_state(
+            lambda state: _by_entry(self.distribution.moments(state)[which]), axes
         )
+        return quantity._replace(period=None if which else first.period)
 
     def of_y(self, what: str, y: Any) -> Quantity:
         """Return a function in `OF_Y` at some values of y."""
@@ -234,12 +270,21 @@ class View:
         problem, names = self.estimate.problem, self.labels.axes["regressor"]
         block, owners = problem.likelihood.blocks[0], problem.owners(problem.levels)
         entries = np.flatnonzero(np.isin(owners, block.predictors))
+        entries = entries[
+            np.lexsort((problem.regressors_of(problem.levels)[entries], owners[entries]))
+        ]
+        weights = np.eye(owners.size)[:, entries]
+        if (
+            0 in problem.degrees
+        ):  # The intercept is at regressors of 0, not at the shared ones' centres.
+            weights[:, 0] = problem.from_theta(np.eye(owners.size), problem.levels)[0]
         axes = self.labels.block_axes(block) | {"regressor": names}
         if regressor is not None:
-            entries = entries[names.index(regressor) :: len(names)]
+            weights = weights[:, names.index(regressor) :: len(names)]
             axes = self.labels.block_axes(block)
+        used = weights.any(axis=1)  # A scale that is missing leaves the effects as they are.
         return Quantity(
-            lambda theta: _by_entry(np.moveaxis(theta[..., entries], -1, 0)),
+            lambda theta: _by_entry(np.moveaxis(theta[..., used] @ weights[used], -1, 0)),
             problem.levels,
             axes,
         )
@@ -262,14 +307,16 @@ class View:
             )
         power = basis.powers[:, axis]
         chosen = np.flatnonzero((power == basis.powers.sum(axis=1)) & (power <= order))
-        radius, regressors = self.estimate.radius[:, axis, None], self._regressors
+        varying = None if self._regressors is None else self._regressors[problem.statement.varying]
+        term = np.argmax([np.isin(chosen, places) for places in problem.places], axis=0)
+        radius = self.estimate.radius[:, term, axis].T[..., None]
 
         def function(theta: Floats) -> Floats:
             entries, rates = np.moveaxis(theta, -1, 0), []
             for k in range(1, order + 1):
                 own = np.flatnonzero(power[chosen] == k)
                 rates.append(
-                    to_predictors(basis, chosen[own], entries[own] / radius**k, regressors)
+                    to_predictors(basis, chosen[own], entries[own] / radius[own] ** k, varying)
                 )
             return _by_entry(self.distribution.slope(name, self.state(theta, chosen), rates))
 

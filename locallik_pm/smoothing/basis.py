@@ -30,10 +30,11 @@ class Shape(NamedTuple):
     degrees: tuple[int | None, ...]
     regressors: int
     leading: int  # So many predictors have their monomials again for each regressor.
+    powers: tuple[int, ...] = ()  # The highest of each column, if there is a limit.
 
     @property
     def size(self) -> int:
-        """The number of coefficients, found without listing them."""
+        """The most coefficients that there can be, found without listing them."""
         sizes = [0 if d is None else math.comb(self.columns + d, d) for d in self.degrees]
         return sum(sizes) + self.regressors * sum(sizes[: self.leading])
 
@@ -41,7 +42,7 @@ class Shape(NamedTuple):
 @lru_cache(maxsize=256)
 def make_basis(shape: Shape) -> Basis:
     """List all monomials up to each predictor's total degree, constant first."""
-    columns, degrees, regressors, leading = shape
+    columns, degrees, regressors, leading, powers = shape
     terms = [
         (owner, regressor, axes)
         for owner, degree in enumerate(degrees)
@@ -49,6 +50,7 @@ def make_basis(shape: Shape) -> Basis:
         for regressor in range(-1, regressors if owner < leading else 0)
         for order in range(degree + 1)
         for axes in combinations_with_replacement(range(columns), order)
+        if all(axes.count(j) <= most for j, most in enumerate(powers))
     ]
     place = {term: c for c, term in enumerate(terms)}
     owners = np.array([term[0] for term in terms], np.int64)

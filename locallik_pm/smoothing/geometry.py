@@ -20,7 +20,7 @@ type Kernel = str | Callable[[Floats], Floats]
 
 
 class Space(NamedTuple):
-    """What compiled code needs to find a window. An empty `weight` or `mass` means all ones.
+    """What compiled code needs to find a window. The weights are `Weights.arrays`.
 
     A target is a vector: its coordinates, its category codes, then its extent, which is a number
     of neighbours if `by_neighbors`, and otherwise a multiple of the bandwidth.
@@ -40,6 +40,8 @@ class Space(NamedTuple):
     kernel: int
     by_neighbors: bool
     square: Floats
+    counts: Floats
+    ranks: Floats  # With counts, the number of copies up to each of `counted`.
     counted: Floats  # On a line, the x of rows with mass, over 3 turns of any period.
 
 
@@ -190,9 +192,12 @@ class Geometry(FromFields):
     @cached_property
     def isolated(self) -> Mask:
         """Which rows lie far from all others but one, so that only extrapolation reaches them."""
-        counted = self.weights.observed
         isolated = np.zeros(self.size, bool)
-        isolated[counted] = not self.period.any() and remote.isolated(self._embedded[:, counted])
+        if not self.period.any():
+            rows = np.arange(self.size)[self.weights.observed]
+            if self.weights.counts is not None:  # Two other copies are company enough.
+                rows = rows.repeat(np.minimum(self.weights.counts, 3).astype(int))
+            isolated[rows] = remote.isolated(self._embedded.take(rows, axis=1))
         return isolated
 
     @cached_property
@@ -211,6 +216,11 @@ class Geometry(FromFields):
         return np.concatenate([x - period, x, x + period]) if period else x
 
     @cached_property
+    def _ranks(self) -> Floats:
+        counts = self.weights.counts
+        return np.empty(0) if counts is None else np.resize(counts, self._counted.size).cumsum()
+
+    @cached_property
     def _levels(self) -> tuple[Floats, Any]:
         combinations, which = distinct(self.codes.T)
         return combinations, np.bincount(which, self.weights.mass)
@@ -225,7 +235,7 @@ class Geometry(FromFields):
             metric, period = np.full(3, metric[0]), np.zeros(3)
             reach = np.full(3, np.ptp(self._embedded, axis=1).max())
         kernel = smoothing.kernel
-        case, square, mass = self.weights.arrays
+        case, square, mass, counts = self.weights.arrays
         return Space(
             self._embedded,
             self.codes,
@@ -241,6 +251,8 @@ class Geometry(FromFields):
             kernels.CUSTOM if callable(kernel) else kernels.NAMES.index(kernel),
             smoothing.by_neighbors and bool(metric.any()),
             square,
+            counts,
+            self._ranks,
             self._counted,
         )
 
@@ -272,7 +284,23 @@ class Geometry(FromFields):
             totals.append(np.prod(np.power(borrow, gaps), axis=1) @ counts)
         return np.array(totals)[which]
 
-    def outside(self, points: Floats) -> Mask:
+    def extrapolated(self, points: Floats, further: Any = ()) -> Mask:
+        """Tell which points lie outside the rows, or in a gap. A line may have `further` rows."""
+        columns = wrap(points[:, : len(self.columns)].T, self.period)
+        if len(columns) == 1:
+            return self._outside(points) | remote.in_gap(
+                self.columns[0], further, columns[0], self.period[0]
+            )
+        unit = (
+            np.full((3, 1), self._embedded.std(axis=1).max() or 1.0)
+            if self.sphere
+            else self.spread[:, None]
+        )
+        rows, asked = self._embedded / unit, embed(columns, self.sphere) / unit
+        period = None if self.sphere else self.period / self.spread
+        return self._outside(points) | remote.in_hole(rows.T, asked.T, period)
+
+    def _outside(self, points: Floats) -> Mask:
         """Tell which points lie beyond the convex hull of the ordinary columns."""
         if self.sphere:
             return remote.outside_on_sphere(self._embedded.T, embed(points[:, :2].T, True).T)

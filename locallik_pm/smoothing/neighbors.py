@@ -36,17 +36,26 @@ def rank_on_line(x: Floats, centre: float, offset: float, inclusive: bool) -> in
     return low
 
 
+@inlined
+def _at_rank(space: Space, rank: int) -> float:
+    return space.counted[
+        rank_on_line(space.ranks, 0.0, float(rank), np.True_) if space.ranks.size else rank
+    ]
+
+
 @inner
-def kth_on_line(x: Floats, centre: float, count: int) -> float:
-    """Return the distance to the `count`-th nearest of the sorted rows."""
-    low, high = 0, x.size - count
+def kth_on_line(space: Space, centre: float, wanted: float) -> float:
+    """Return the distance to the `wanted`-th nearest row, counting every copy."""
+    size = int(space.ranks[-1]) if space.ranks.size else space.counted.size
+    count = min(int(wanted), size // (3 if space.period[0] else 1))
+    low, high = 0, size - count
     while low < high:
         middle = (low + high) // 2
-        if centre - x[middle] > x[middle + count] - centre:
+        if centre - _at_rank(space, middle) > _at_rank(space, middle + count) - centre:
             low = middle + 1
         else:
             high = middle
-    return max(abs(centre - x[low]), abs(x[low + count - 1] - centre))
+    return max(abs(centre - _at_rank(space, low)), abs(_at_rank(space, low + count - 1) - centre))
 
 
 @inner

@@ -1,4 +1,4 @@
-"""Which rows lie far from the rest, and which targets lie outside them all."""
+"""Which rows lie far from the rest, and which targets lie far from them all."""
 
 import numpy as np
 
@@ -7,6 +7,13 @@ from locallik_pm.base.arrays import Floats, Mask, thinned
 ISOLATION, TYPICAL_GAPS = 0.25, 5.0  # The least gap: in interquartile ranges; in median gaps.
 FEWEST_ROWS = 20  # Fewer say too little of a typical gap.
 ON_FACE = 1e-9  # Rounding must not put a row outside its own hull.
+# A gap is wide for the range or the quartiles, and for the usual spacing: chance gives about 5.
+GAP_IN_RANGE, GAP_IN_QUARTILES, GAP_IN_SPACINGS = 0.1, 0.5, 8.0
+FEWEST_SPACED, RIM = (
+    4,
+    0.05,
+)  # Values that show a usual spacing; the share of a gap beside its ends.
+HOLE, HOLE_IN_SPACINGS = 0.25, 4.0  # The same for the distance to a row, in several columns.
 
 
 def isolated(points: Floats) -> Mask:
@@ -26,6 +33,32 @@ def _second_nearest(points: Floats) -> Floats:
     from scipy.spatial import KDTree
 
     return KDTree(points.T).query(points.T, [3])[0][:, 0]
+
+
+def in_gap(x: Floats, further: Floats, targets: Floats, period: float) -> Mask:
+    """Tell which targets lie well inside a gap between sorted values, and any `further`."""
+    low, high = np.quantile(thinned(x), [0.25, 0.75])
+    values = np.unique(np.r_[x, further, x[-1] - period, x[0] + period])
+    if values.size < FEWEST_SPACED:
+        return np.zeros(targets.size, bool)
+    wide = min(GAP_IN_RANGE * (period or np.ptp(x)), GAP_IN_QUARTILES * (high - low) or np.inf)
+    after = np.searchsorted(values, targets).clip(1, values.size - 1)
+    before, after = targets - values[after - 1], values[after] - targets
+    gap = before + after
+    unusual = gap > max(wide, GAP_IN_SPACINGS * np.median(np.diff(values)))
+    return unusual & (np.minimum(before, after) > RIM * gap)
+
+
+def in_hole(rows: Floats, targets: Floats, period: Floats | None) -> Mask:
+    """Tell which targets are unusually far from any row, in standard deviations of the columns."""
+    from scipy.spatial import KDTree
+
+    rows = np.unique(rows, axis=0)
+    if period is not None and period.any():  # Dividing may have rounded a value up to the period.
+        rows, targets = (np.where((period > 0) & (a >= period), 0.0, a) for a in (rows, targets))
+    tree = KDTree(rows, boxsize=period if period is not None and period.any() else None)
+    spacing = np.median(tree.query(thinned(rows.T).T, [2])[0])
+    return tree.query(targets)[0] > max(HOLE * np.sqrt(rows.shape[1]), HOLE_IN_SPACINGS * spacing)
 
 
 def outside_hull(rows: Floats, points: Floats) -> Mask:

@@ -24,12 +24,20 @@ class Weights(FromFields):
         of such a row may be negative.
     mass : ndarray, optional
         How many neighbours each row counts as. A row of no mass is no observation.
+    counts : ndarray, optional
+        How many times each row was seen. The other three fields are then sums over its copies.
     """
 
     size: int
     case: Floats | None = None
     square: Floats | None = None
     mass: Floats | None = None
+    counts: Floats | None = None
+
+    @staticmethod
+    def counted(weight: Floats, counts: Floats) -> "Weights":
+        """Return the weights of rows that each have so many copies of this weight."""
+        return Weights(counts.size, counts * weight, counts * weight**2, counts, counts)
 
     @property
     def each(self) -> Floats:
@@ -43,8 +51,13 @@ class Weights(FromFields):
 
     @cached_property
     def relative(self) -> Floats:
-        """The weights, scaled to a mean of 1."""
-        return self.each if self.case is None else self.case / self.case.mean()
+        """The weights, scaled to a mean of 1 over all copies."""
+        return self.each if self.case is None else self.case * self.copies.sum() / self.case.sum()
+
+    @property
+    def copies(self) -> Floats:
+        """How many times each row was seen."""
+        return np.broadcast_to(1.0, self.size) if self.counts is None else self.counts
 
     @property
     def effective(self) -> Floats:
@@ -53,7 +66,9 @@ class Weights(FromFields):
 
     @property
     def own(self) -> Floats:
-        """The weight that a fit loses when each row is left out."""
+        """The weight that a fit loses when each row is left out: that of one copy."""
+        if self.counts is not None:
+            return self.each / self.counts
         return self.each if self.mass is None else self.each * self.observed
 
     @property
@@ -68,10 +83,18 @@ class Weights(FromFields):
 
     @property
     def arrays(self) -> list[Floats]:
-        """The three fields for compiled code, in which an empty array stands for None."""
-        return [np.empty(0) if a is None else a for a in (self.case, self.square, self.mass)]
+        """The fields for compiled code, in which an empty array stands for None."""
+        fields = self.case, self.square, self.mass, self.counts
+        return [np.empty(0) if array is None else array for array in fields]
 
     def take(self, rows: Any) -> "Weights":
         """Return the weights of the listed rows."""
-        fields = (None if a is None else a[rows] for a in (self.case, self.square, self.mass))
+        fields = (
+            None if a is None else a[rows] for a in (self.case, self.square, self.mass, self.counts)
+        )
         return Weights(len(rows), *fields)
+
+    def singly(self, rows: Any) -> "Weights":
+        """Return the weights of one copy of each listed row."""
+        own = self.own[rows]
+        return Weights(len(rows), own if np.ptp(own) else None)

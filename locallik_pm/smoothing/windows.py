@@ -70,8 +70,7 @@ def locate_on_line(space: Space, target: Floats, window: Window) -> tuple[int, f
     """Set the window's ranges, which share no row. Return their size, and the radius."""
     x, period, radius = space.x[0], space.period[0], target[-1]
     if space.by_neighbors:
-        count = min(int(target[-1]), space.counted.size // (3 if period else 1))
-        radius = neighbors.kth_on_line(space.counted, target[0], count) * space.metric[0]
+        radius = neighbors.kth_on_line(space, target[0], target[-1]) * space.metric[0]
     limit = radius / space.metric[0] * extent_of(space.kernel) if radius > 0 else 0.0
     size = 0
     for turn in range(-1, 2) if period else range(1):
@@ -147,13 +146,14 @@ def select_rows(
             share[:size] = 1.0
     if size > index.size:
         return size, radius
-    if skip >= 0 or custom.size:
+    dropped = -1 if has_copies(space, skip) else skip
+    if dropped >= 0 or custom.size:
         found, size = size, 0
         for i in range(found):
             row = index[i]
             index[size] = row
             share[size] = share[i] * custom[row] if custom.size else share[i]
-            size += (row != skip) & (share[size] > 0.0)
+            size += (row != dropped) & (share[size] > 0.0)
     if case.size:
         for i in range(size):
             share[i] *= case[index[i]]
@@ -162,8 +162,24 @@ def select_rows(
         for i in range(size):
             window.square[i] = space.square[index[i]]
         set_singles(window.weight, window.square, share, size)
+    for i in range(size if space.counts.size else 0):
+        count_copies(space, index[i], skip, i, window)
     gather(space.x, index, size, window.z)
     return size, radius
+
+
+@inner
+def has_copies(space: Space, row: int) -> bool:
+    """Tell whether a row stays when one copy of it is left out."""
+    return row >= 0 and space.counts.size > 0 and space.counts[row] > 1
+
+
+@inner
+def count_copies(space: Space, row: int, skip: int, place: int, window: Window) -> None:
+    """Divide the weight at a place in the window among its row's copies, less one if skipped."""
+    single = window.single[place] = window.weight[place] / space.counts[row]
+    copies = space.counts[row] - (row == skip)
+    window.weight[place], window.square[place] = copies * single, copies * single * single
 
 
 @inner

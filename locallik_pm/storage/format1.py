@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from locallik_pm.inputs.indexes import digest_of
 from locallik_pm.inputs.options import Options
 from locallik_pm.inputs.specification import specify
@@ -22,8 +24,8 @@ FORMAT_1_RECORDS = RECORDS | {"Stretch": _stretch}
 
 def estimate_arrays(arrays: Mapping[str, Any]) -> dict[str, Any]:
     """Return the arrays of an estimate under their present names."""
-    kept = {name: arrays[name] for name in ("points", "status", "coef", "radius", "interpolated")}
-    return kept | {"n_eff": arrays["rows"]}
+    kept = {name: arrays[name] for name in ("points", "status", "coef", "interpolated")}
+    return kept | {"radius": arrays["radius"][:, None], "n_eff": arrays["rows"][:, None]}
 
 
 def migrate(old: Mapping[str, Any]) -> dict[str, Any]:
@@ -33,8 +35,9 @@ def migrate(old: Mapping[str, Any]) -> dict[str, Any]:
         content["arrays"] = estimate_arrays(old["arrays"])
     if choices := old["choices"]:
         term = specify(old["table"], Options(**old["options"])).plan.first_candidate()
-        term = replace(term, smoothing=choices["smoothing"], penalty=choices["penalty"])
-        content["choices"] = {"local": (term,), "shared": choices["shared"]}
+        term = replace(term, smoothing=choices["smoothing"], penalty=choices["penalty"], powers=())
+        shared = choices["shared"]
+        content["choices"] = (term,), shared and (*shared, np.zeros(len(shared[1]))), ()
     return content
 
 

@@ -17,7 +17,7 @@ from locallik_pm.inputs.streams import streamed
 from locallik_pm.inputs.table import Table
 from locallik_pm.inputs.targets import Conditions
 from locallik_pm.problems.problem import Choices
-from locallik_pm.problems.terms import Local, Shared
+from locallik_pm.problems.terms import Guard, Local, Shared
 from locallik_pm.results.state import State
 from locallik_pm.results.view import View
 from locallik_pm.smoothing.geometry import Smoothing
@@ -26,7 +26,18 @@ from locallik_pm.tuning.adaptive import Stretch
 FORMAT = 2
 RECORDS: dict[str, Any] = {
     kind.__name__: kind
-    for kind in (Coding, Collections, Column, Conditions, Digest, Local, Smoothing, Stretch, Table)
+    for kind in (
+        Coding,
+        Collections,
+        Column,
+        Conditions,
+        Digest,
+        Guard,
+        Local,
+        Smoothing,
+        Stretch,
+        Table,
+    )
 }
 
 
@@ -74,9 +85,12 @@ def model_content(state: State) -> dict[str, Any]:
     if stream := state.specification.statement.stream:
         content["stream"] = stream.collections, stream.size
     if state.choices:  # The kernel may be code, so it is held once, among the options.
-        content["choices"] = state.choices._asdict() | {
-            "local": _with_kernel(state.choices.local, None)
-        }
+        local, shared, *by_predictor = state.choices
+        content["choices"] = (
+            _with_kernel(local, None),
+            shared,
+            *([*m.items()] for m in by_predictor),
+        )
     return content
 
 
@@ -96,9 +110,11 @@ def state_from(content: Mapping[str, Any]) -> State:
     specification = streamed(*given, *content["stream"]) if "stream" in content else specify(*given)
     if "choices" not in content:
         return State(specification)
-    local, shared = content["choices"]["local"], content["choices"]["shared"]
-    kernel = specification.plan.kernel
-    return State(specification, Choices(_with_kernel(local, kernel), shared and Shared(*shared)))
+    local, shared, *by_predictor = content["choices"]
+    local = _with_kernel(local, specification.plan.kernel)
+    return State(
+        specification, Choices(local, shared and Shared(*shared), *map(dict, by_predictor))
+    )
 
 
 def view_from(content: Mapping[str, Any]) -> View:

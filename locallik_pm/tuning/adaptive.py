@@ -7,8 +7,8 @@ from scipy.special import softmax
 
 from locallik_pm.base.arrays import Floats
 from locallik_pm.base.tasks import with_progress
-from locallik_pm.fitting.leave_out import log_scores
-from locallik_pm.fitting.shared import settle_shared, with_shared
+from locallik_pm.fitting.backfit import backfit
+from locallik_pm.fitting.leave_out import fit_rows, log_scores
 from locallik_pm.problems.problem import Problem
 from locallik_pm.smoothing.geometry import Smoothing
 from locallik_pm.smoothing.windows import window_at
@@ -45,18 +45,18 @@ class Stretch:
 
 
 def adapt(problem: Problem) -> Problem:
-    """Return the problem with its smoothing widened or narrowed from place to place."""
+    """Return the problem with its first window widened or narrowed from place to place."""
     geometry, base = problem.geometry, problem.local[0].smoothing
     if base.span == np.inf or (base.bandwidth and np.isinf(base.bandwidth).all()):
         return problem
-    problem = with_shared(problem)
+    problem = backfit(problem)
 
     def scaled(factor: float) -> Smoothing:
         return replace(base, stretch=lambda points: np.full(len(points), factor))
 
     def row_scores(factor: float) -> Floats:
-        fits = settle_shared(problem.with_term(smoothing=scaled(factor)), 1)[1]
-        return log_scores(problem.main.observations, fits)[0]
+        part = problem.parts[0].with_term(smoothing=scaled(factor))
+        return log_scores(part.observations, fit_rows(part, leave_out=True))[0]
 
     factors = with_progress(np.exp(LOG_FACTORS), LOG_FACTORS.size, "Adapting")
     scores = np.array([row_scores(factor) for factor in factors])
@@ -72,4 +72,4 @@ def adapt(problem: Problem) -> Problem:
         rows, _, weight = window_at(space, pilot.kernel, target)
         logs.append(softmax(gains[:, rows] @ weight + WIDER * LOG_FACTORS) @ LOG_FACTORS)
     stretch = Stretch(knots, np.array(logs), geometry.spread, geometry.period)
-    return replace(problem.with_term(smoothing=replace(base, stretch=stretch)), shared=None)
+    return problem.with_term(smoothing=replace(base, stretch=stretch))

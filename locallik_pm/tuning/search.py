@@ -1,170 +1,210 @@
-"""Choosing the span, the columns' scales, the borrowing and the penalty by leave-one-out."""
+"""Choosing one local term's span and degree, columns' scales, borrowing and penalty."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from functools import partial
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
+from scipy.special import softmax
 
-from locallik_pm.base.status import OK
 from locallik_pm.base.tasks import with_progress
-from locallik_pm.fitting.leave_out import log_scores, pooled_score
-from locallik_pm.fitting.shared import settle_shared
-from locallik_pm.problems.problem import Problem, Statement
+from locallik_pm.problems.terms import Local
+from locallik_pm.tuning.judge import Judge, Score
 from locallik_pm.tuning.plan import FIRST_BORROW, FIRST_PENALTY, Plan
 
-# The best score alone often picks a span that is far too small, so smoother wins a near tie.
-NEAR_TIE = 1.0
-RATIO = 0.68  # Between the spans of the first scan.
+RATIO = 0.68  # Between the spans of a scan. The gaps beside the best are then halved.
+# The best score alone is often far too rough. Candidates are weighted by exp(score) times a prior,
+# exp(-DF_COST df) / df, and the choice has their mean log df, unless it is then POOR.
+DF_COST, POOR = 0.25, 3.0
+NEAR_TIE = 1.0  # On a ladder, smoother wins within this.
 STRETCHES = (0.125, 0.25, 0.5, 1.0, 2.0, 4.0, np.inf)
 BORROWING = (0.0, 0.003, 0.01, 0.03, 0.1, 0.3, 0.6, 1.0)
 PENALTIES = tuple(10.0 ** np.arange(-5, 2.1, 1))
 SLIGHT_LOSS = 0.1  # A walk along a ladder goes on through a dip this small.
 ROOMY = 4  # Rows for each coefficient. Scales matter only if a window can leave most rows out.
-# How far behind a span is hopeless. Narrow ones are dear on large data, where it gives up sooner.
-HOPELESS, HOPELESS_IF_LARGE, LARGE = 60.0, 12.0, 3000
+# How far behind a span is hopeless. Narrow ones are dear on large data.
+HOPELESS, HOPELESS_IF_LARGE, LARGE = 40.0, 12.0, 1500
+LADDER_ROUNDS = 2
+ROWS_FOR_SCALE, ROWS_FOR_SHAPE = 10, 50  # Effective ones, of which a window has twice as many.
+
+type Ladder = tuple[Sequence[float], int, Callable[[Local, float], Local]]
 
 
-class Score(NamedTuple):
-    """A candidate's merit. Fewer failed rows come first, so that none is ever overlooked."""
-
-    fitted: int
-    total: float
-
-    def beats(self, other: "Score", margin: float) -> bool:
-        """Tell whether this is better by more than the margin, which may be negative."""
-        return (self.fitted, self.total) > (other.fitted, other.total + margin)
+def with_span(term: Local, span: float, degree: int | None = None) -> Local:
+    """Return the term with another span, and perhaps no degree over this one."""
+    degrees = term.degrees if degree is None else tuple(min(d, degree) for d in term.degrees)
+    return replace(term, degrees=degrees, smoothing=replace(term.smoothing, span=span))
 
 
-def choose_smoothing(statement: Statement, plan: Plan) -> Problem:
-    """Return the problem with all that the plan leaves open chosen."""
-    search = _Search(Problem(statement, (plan.first_candidate(),)))
-    for _ in with_progress(search.steps(plan), None, "Choosing the smoothing"):
-        pass
-    return search.best
+def _with_entry(field: str, position: int, factor: float, term: Local, value: float) -> Local:
+    entries = list(getattr(term.smoothing, field))
+    entries[position] = value * factor
+    changes: dict[str, Any] = {field: tuple(entries)}
+    return replace(term, smoothing=replace(term.smoothing, **changes))
 
 
-def _with_span(problem: Problem, span: float) -> Problem:
-    return problem.with_term(smoothing=replace(problem.local[0].smoothing, span=span))
+class Search:
+    """One choice at a time, with the others held. The steps yield after each candidate."""
 
+    def __init__(self, judge: Judge, plan: Plan, term: Local) -> None:
+        self.judge, self.plan, self.best = judge, plan, term
+        self.degrees = term.degrees  # The highest.
+        self.patience = 2  # Hopeless spans in a row that end a scan.
+        self.span_is_open = plan.automatic and term.predictors[0] not in plan.spans
 
-def _with_entry(
-    field: str, position: int, factor: float = 1.0
-) -> Callable[[Problem, float], Problem]:
-    def change(problem: Problem, value: float) -> Problem:
-        smoothing = problem.local[0].smoothing
-        entries = list(getattr(smoothing, field))
-        entries[position] = value * factor
-        return problem.with_term(smoothing=replace(smoothing, **{field: tuple(entries)}))  # type: ignore[arg-type]
+    def run(self, ladders: bool = True, widest: float = np.inf) -> Local:
+        """Make the open choices, among spans up to the `widest`, and return the term."""
+        for _ in with_progress(self._steps(widest, ladders), None, "Choosing the smoothing"):
+            pass
+        return replace(self.best, dispersion=self.judge.dispersion if self.best.guard else None)
 
-    return change
+    def again(self) -> Local:
+        """Choose the span once more, near the one that the term has."""
+        self.patience = 1
+        return self.run(False, (self.best.smoothing.span or 1.0) / RATIO**2)
 
+    def _size(self, term: Local) -> Any:
+        return np.diff(replace(self.judge.problem, term=term).basis.starts)
 
-class _Search:
-    """One choice at a time, with the others held. The methods yield after each candidate."""
-
-    def __init__(self, problem: Problem) -> None:
-        self.best = problem
-        self._shared = problem.shared
-        self._scores: dict[object, Score] = {}
-
-    def score(self, problem: Problem) -> Score:
-        key = problem.local
-        if key not in self._scores:
-            streamed = problem.statement.stream
-            self._scores[key] = (
-                Score(*pooled_score(problem.main)) if streamed else self._by_row(problem)
-            )
-        return self._scores[key]
-
-    def _by_row(self, problem: Problem) -> Score:
-        settled, fits = settle_shared(
-            replace(problem, shared=self._shared), 1 if self._shared else 2
-        )
-        self._shared = settled.shared if settled.shared and settled.shared.status == OK else None
-        scores, status = log_scores(settled.main.observations, fits)
-        judged = (status == OK) & ~problem.geometry.isolated
-        weight = problem.geometry.weights.relative[judged]
-        return Score(weight.size, float(scores[judged] @ weight))
-
-    def steps(self, plan: Plan) -> Iterator[None]:
-        smoothing = self.best.local[0].smoothing
-        roomy = self.best.geometry.weights.count > ROOMY * self.best.basis.owner.size
-        ladders: list[tuple[Sequence[float], int, Callable[[Problem, float], Problem]]] = []
+    def _ladders(self) -> list[Ladder]:
+        plan, ladders = self.plan, list[Ladder]()
         if plan.penalty is None:
             ladders.append(
-                (PENALTIES, PENALTIES.index(FIRST_PENALTY), lambda p, v: p.with_term(penalty=v))
+                (PENALTIES, PENALTIES.index(FIRST_PENALTY), lambda t, v: replace(t, penalty=v))
             )
-        for j in range(len(smoothing.borrow) if None in plan.borrow else 0):
-            ladders.append((BORROWING, BORROWING.index(FIRST_BORROW), _with_entry("borrow", j)))
-        for j in range(len(smoothing.scale) if plan.learn_scale and roomy else 0):
+        for j in range(len(plan.borrow) if None in plan.borrow else 0):
             ladders.append(
-                (STRETCHES, STRETCHES.index(1.0), _with_entry("scale", j, smoothing.scale[j]))
+                (BORROWING, BORROWING.index(FIRST_BORROW), partial(_with_entry, "borrow", j, 1.0))
             )
+        roomy = self.judge.problem.geometry.weights.count > ROOMY * self._size(self.best).sum()
+        for j, scale in enumerate(
+            plan.scale if plan.learn_scale and self.span_is_open and roomy else ()
+        ):
+            ladders.append(
+                (STRETCHES, STRETCHES.index(1.0), partial(_with_entry, "scale", j, scale))
+            )
+        return ladders
+
+    def _steps(self, widest: float, walk: bool) -> Iterator[None]:
+        ladders = self._ladders() if walk else []
         rungs = [start for _, start, _ in ladders]
-        for _ in range(2 if ladders else 0):
-            if plan.automatic:
-                yield from self.spans(plan.narrowest, final=False)
+        for _ in range(LADDER_ROUNDS if ladders else 0):
+            if self.span_is_open:
+                yield from self._spans(1.0, final=False)
             before = list(rungs)
             for position, (values, _, change) in enumerate(ladders):
-                rungs[position] = self.walk(values, rungs[position], change)
+                rungs[position] = self._walk(values, rungs[position], change)
                 yield
             if rungs == before:
                 break
-        if plan.automatic:
-            yield from self.spans(plan.narrowest, final=True)
+        if self.span_is_open:
+            yield from self._spans(widest, final=True)
 
-    def walk(
-        self, values: Sequence[float], rung: int, change: Callable[[Problem, float], Problem]
+    def _walk(
+        self, values: Sequence[float], rung: int, change: Callable[[Local, float], Local]
     ) -> int:
         """Climb a ladder of values, smoothest last, and return the rung that it ends on."""
 
         def allowed(to: int) -> bool:
-            scale = change(self.best, values[to]).local[0].smoothing.scale
-            return not scale or bool(np.isfinite(scale).any())
+            return bool(np.isfinite(change(self.best, values[to]).smoothing.scale).any())
 
-        scores = {
-            to: self.score(change(self.best, values[to]))
-            for to in (rung, len(values) - 1)
-            if allowed(to)
-        }
+        ends = filter(allowed, (rung, len(values) - 1))
+        scores = {to: self.judge(change(self.best, values[to])) for to in ends}
         for step in (1, -1):
             at = rung
             while 0 <= at + step < len(values) and allowed(at + step):
-                scores[at + step] = self.score(change(self.best, values[at + step]))
+                scores[at + step] = self.judge(change(self.best, values[at + step]))
                 if not scores[at + step].beats(scores[at], -SLIGHT_LOSS):
                     break
                 at += step
-        top = max(scores.values())
-        rung = max(to for to, score in scores.items() if not top.beats(score, NEAR_TIE))
+        top, tie = max(scores.values()), NEAR_TIE * self.judge.dispersion
+        rung = max(to for to, score in scores.items() if not top.beats(score, tie))
         self.best = change(self.best, values[rung])
         return rung
 
-    def spans(self, narrowest: float, final: bool) -> Iterator[None]:
+    def _simple_terms(self, term: Local) -> list[Local]:
+        """Return the candidates that come before a span of 1 at the whole degree."""
+        geometry, top = self.judge.problem.geometry, max(term.degrees)
+        is_open = self.plan.open_degrees >= set(term.predictors)
+        shapes = [(np.inf, degree) for degree in range(0 if is_open else top, top + 1)]
+        if is_open and top > 1:
+            shapes.insert(2, (1.0, 1))
+        if geometry.period.any():  # A polynomial does not join up round a cycle.
+            shapes = [(span, degree) for span, degree in shapes if span == 1 or not degree]
+        return [with_span(term, *shape) for shape in shapes]
+
+    def _spans(self, widest: float, final: bool) -> Iterator[None]:
         """Scan down from the widest span, then, if `final`, look between the likely ones."""
-        geometry, basis, local = self.best.geometry, self.best.basis, self.best.main
-        count, regular = geometry.weights.count, local.prior or local.term.penalty
-        fewest = np.diff(basis.starts).max() + 1 + (0 if regular else basis.owner.size)
-        hopeless = HOPELESS if count <= LARGE else HOPELESS_IF_LARGE
-        scores: dict[float, Score] = {}
-        if final and not geometry.period.any():
-            scores[np.inf] = self.score(_with_span(self.best, np.inf))
-        span, behind = 1.0, 0
-        while behind < 2 and (span == 1.0 or span > max(2 * fewest / count, narrowest)):
-            scores[span] = self.score(_with_span(self.best, span))
-            behind = behind + 1 if max(scores.values()).beats(scores[span], hopeless) else 0
-            span = float(f"{span * RATIO:.3g}")
-            yield
-
-        def chosen(margin: float) -> float:
-            top = max(scores.values())
-            return max(span for span, score in scores.items() if not top.beats(score, margin))
-
-        for margin, step in ((0.0, 1), (0.0, -1), (NEAR_TIE, 1)) if final else ():
-            tried = sorted(scores)
-            at = tried.index(chosen(margin))
-            if 0 <= at + step < len(tried) and tried[max(at, at + step)] < np.inf:
-                middle = float(f"{np.sqrt(tried[at] * tried[at + step]):.3g}")
-                scores[middle] = self.score(_with_span(self.best, middle))
+        term, problem = replace(self.best, degrees=self.degrees), self.judge.problem
+        count, sizes = problem.geometry.weights.count, self._size(term)
+        fewest = sizes.max() + 1 + (0 if problem.prior or term.penalty else sizes.sum())
+        scores: dict[Local, Score] = {}
+        for simple in self._simple_terms(term) if widest > 1 else ():
+            if not scores or 2 * self._size(simple).sum() <= count:
+                scores[simple] = self.judge(simple)
                 yield
-        self.best = _with_span(self.best, chosen(NEAR_TIE))
+        span, behind = min(widest, 1.0), 0
+        if term.predictors[0] not in problem.likelihood.blocks[0].predictors:
+            is_shape = problem.likelihood.limits[term.predictors[0]] < np.inf
+            fewest = max(fewest, ROWS_FOR_SHAPE if is_shape else ROWS_FOR_SCALE)
+        least = max(2 * fewest / count, self.plan.narrowest)
+        while behind < self.patience and (span > least or not scores):
+            if scores and max(scores.values()).total == np.inf:
+                break
+            score = scores[with_span(term, span)] = self.judge(with_span(term, span))
+            behind = behind + 1 if self._is_hopeless(score, max(scores.values())) else 0
+            span = _rounded(span * RATIO)
+            yield
+        tried = sorted(t.smoothing.span or 0.0 for t in scores if t.degrees == term.degrees)
+        best = max(scores, key=partial(self._merit, scores)).smoothing.span
+        for narrow, wide in pairwise(tried):
+            if final and best in (narrow, wide) and wide < np.inf:
+                middle = with_span(term, _rounded(np.sqrt(narrow * wide)))
+                scores[middle] = self.judge(middle)
+                yield
+        self.best = self._averaged(term, scores)
+
+    def _is_hopeless(self, score: Score, top: Score) -> bool:
+        """Tell whether narrower spans are not worth trying."""
+        dispersion, large = self.judge.dispersion, self.judge.problem.geometry.weights.count > LARGE
+        return top.beats(score, (HOPELESS_IF_LARGE if large else HOPELESS) * dispersion)
+
+    def _merit(self, scores: dict[Local, Score], term: Local) -> float:
+        fitted, total, df = scores[term]
+        if fitted < max(scores.values()).fitted:
+            return -np.inf
+        return total / self.judge.dispersion - DF_COST * df - np.log(df)
+
+    def _averaged(self, term: Local, scores: dict[Local, Score]) -> Local:
+        """Return the term whose log df is the candidates' weighted mean."""
+        # Where every row falls back, a narrower span changes nothing, and is no further candidate.
+        distinct = {score: candidate for candidate, score in reversed(scores.items())}
+        terms = sorted(distinct.values(), key=lambda t: scores[t].df)
+        merit = np.array([self._merit(scores, t) for t in terms])
+        best = terms[merit.argmax()]
+        if not np.isfinite(merit.max()):
+            return best
+        terms = [t for t, own in zip(terms, merit, strict=True) if own > -np.inf]
+        merit, size = merit[merit > -np.inf], np.log([scores[t].df for t in terms])
+        spans = np.log([(t.degrees == term.degrees and t.smoothing.span) or np.inf for t in terms])
+        scanned = np.isfinite(spans)
+        # A span stands for the stretch of spans around it, in halves of the scan's step.
+        share = np.ones(len(terms))
+        if scanned.sum() > 1:
+            share[scanned] = abs(np.gradient(spans[scanned]) / np.log(RATIO) * 2)
+        mean = softmax(merit + np.log(share + np.finfo(float).tiny)) @ size
+        if np.interp(mean, size, merit) < merit.max() - POOR:
+            return best
+        if scanned.any() and mean > size[scanned][0]:
+            return with_span(term, _rounded(np.exp(np.interp(mean, size[scanned], spans[scanned]))))
+        return terms[
+            np.where(
+                size <= (size[scanned][0] if scanned.any() else np.inf), merit, -np.inf
+            ).argmax()
+        ]
+
+
+def _rounded(span: float) -> float:
+    return float(f"{span:.3g}")

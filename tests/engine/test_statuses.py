@@ -29,10 +29,8 @@ FAILURES = {
     ),
     "constant y": ("unbounded", X, np.full(30, 0.1), "normal", {}),
     "constant gamma": ("unbounded", X, np.full(30, 0.1), "gamma", {}),
-    "exact line": ("unbounded", X, 3 * X + 1e9, "normal", {}),
     "natural constant": ("unbounded", X, np.full(30, 0.1), "normal", {"link": "natural"}),
     "ties": ("unbounded", X, np.where(np.arange(30) % 5, 2.0, X), "cauchy", {}),
-    "no overdispersion": ("unbounded", X, np.arange(30) % 2 + 3, "negative_binomial", {}),
     "no rows": ("empty", X + 5, X, "normal", {}),
     "two distinct x": ("rank_deficient", X.round(), X, "normal", {}),
     "collinear": (

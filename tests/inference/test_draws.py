@@ -5,6 +5,18 @@ import locallik_pm as ll
 from tests.oracles import tricube
 
 
+@pytest.fixture
+def without_bias(monkeypatch):
+    monkeypatch.setattr("locallik_pm.inference.allowance.LEVEL_BIAS", 0.0)
+
+
+def test_a_bias_moves_windows_together_that_share_no_row(rng):
+    x = rng.uniform(-1, 1, 3000)
+    model = ll.LocalLikelihood(x, rng.poisson(np.exp(3 + 3 * x**2)), "poisson", degree=1, span=0.3)
+    assert np.corrcoef(log_draws(model.fit([-0.5, 0.5]).sample(random_seed=1)).T)[0, 1] > 0.5
+
+
+@pytest.mark.usefixtures("without_bias")
 def test_pooled_draws_have_the_correlation_of_the_equivalent_kernels(rng):
     x, at = rng.random(200_000), np.linspace(0.3, 0.7, 9)
     fit = ll.LocalLikelihood(x, rng.poisson(0.01, x.size), "poisson", degree=0, bandwidth=0.2).fit(
@@ -29,9 +41,10 @@ def fit():
 
 
 def log_draws(tree):
-    return np.log(tree.posterior["mu"].values).reshape(-1, AT.size)
+    return np.log(tree.posterior["mu"].values).reshape(-1, tree.posterior.sizes["target"])
 
 
+@pytest.mark.usefixtures("without_bias")
 def test_draws_correlate_as_the_smoothers_rows_do(rng):
     x = rng.random(3000)
     weights = tricube((x - AT[:, None]) / 0.3)

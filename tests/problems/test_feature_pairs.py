@@ -1,5 +1,6 @@
 """Every pair of options works, and neither is ignored; or an error says that they conflict."""
 
+from copy import copy
 from functools import cache
 from itertools import combinations
 
@@ -56,6 +57,9 @@ class ByHand:
 
     def __init__(self, features, fit):
         self.features, self.alpha = features, fit.params["alpha"].item()
+        # Under truncation, the mean moves with a shared shape.
+        self.is_coupled = {"shared", "truncated"} <= set(features)
+        self.alpha_error = fit.standard_errors()["alpha"].item() if self.is_coupled else 0
         gap = (X - 0.2 + 0.5) % 1 - 0.5 if "period" in features else X - 0.2
         z = gap / fit.radius.item()
         w = np.exp(-abs(z)) if "kernel" in features else tricube(z)
@@ -111,11 +115,17 @@ class ByHand:
         curvature = -slopes(lambda eta: slopes(self.rows, eta), eta)
         hessians = np.einsum("i,ijk,ijc,ikd->icd", w, curvature, design, design)
         hessian = hessians.sum(axis=0) + np.diag(self.precision)
+        bread = self.target @ np.linalg.inv(hessian)
+        own = bread @ (np.tensordot(w, hessians, 1) + np.diag(self.precision)) @ bread.T
         if kind == "hc3":  # Each row's move is one Newton step of the fit without it.
             moves = self.target @ np.linalg.solve(hessian - hessians, scores[..., None])[..., 0].T
-            return moves @ moves.T
-        bread = self.target @ np.linalg.inv(hessian)
-        return bread @ (np.tensordot(w, hessians, 1) + np.diag(self.precision)) @ bread.T
+            own = moves @ moves.T
+        if not self.is_coupled:
+            return own
+        other = copy(self)
+        other.alpha *= np.exp(1e-3)
+        response = bread @ np.einsum("i,ij,ijc->c", w, slopes(other.rows, eta), design) / 1e-3
+        return own + np.outer(response, response) * self.alpha_error**2
 
     def band(self, kind):
         """Return the least, central and greatest mean over the 95% ellipse."""
@@ -156,7 +166,9 @@ def test_a_pairs_band_is_the_range_of_the_mean_over_the_sandwichs_ellipse(pair):
     # Under a prior, HC3 is blended with the family's variance, and is no longer the jackknife.
     for kind in ["model"] if "prior" in pair else ["model", "hc3"]:
         band = fit.band("mean", covariance=kind)[["lower", "estimate", "upper"]]
-        np.testing.assert_allclose(band.to_dataarray()[:, 0], hand.band(kind), rtol=1e-5)
+        np.testing.assert_allclose(
+            band.to_dataarray()[:, 0], hand.band(kind), rtol=1e-4 if hand.is_coupled else 1e-5
+        )
     band = fit.band("mean")
     assert band.lower < band.estimate < band.upper
 

@@ -143,6 +143,16 @@ def test_a_file_of_format_1_still_opens():
     assert fit.params["day"][0] == np.datetime64("2020-01-06")
 
 
+def test_a_file_of_format_2_keeps_its_windows_and_shared_effect():
+    # It was fitted to 200 rows of sin(6x) + t, with noise of deviation 0.1 exp(2x).
+    fit, at = ll.load(Path(__file__).parents[1] / "data" / "format-2.nc"), np.array([0.2, 0.8])
+    again = fit.model.fit(at, regressors={"t": 0})
+    np.testing.assert_allclose(again.params.to_dataarray(), fit.params.to_dataarray(), rtol=1e-8)
+    np.testing.assert_allclose(fit.params["mu"], np.sin(6 * at), atol=0.15)
+    np.testing.assert_allclose(fit.params["sigma"], 0.1 * np.exp(2 * at), rtol=0.2)
+    assert fit.band("t").lower.max() < 1 < fit.band("t").upper.min()
+
+
 def test_binned_labels_are_saved(noisy, tmp_path):
     x = pd.DataFrame({"x": noisy[0], "bin": pd.cut(noisy[1], 2)})
     fit = ll.LocalLikelihood(x, noisy[1], span=0.5, borrow=0.5).fit(x[:5])

@@ -13,7 +13,7 @@ from locallik_pm.engine.state import Model, Workspace
 from locallik_pm.smoothing.geometry import Space
 from locallik_pm.smoothing.neighbors import rank_on_line
 from locallik_pm.smoothing.tree import next_node, node_ranges
-from locallik_pm.smoothing.windows import set_singles
+from locallik_pm.smoothing.windows import count_copies, has_copies, set_singles
 
 LEAF, MOST_LEAVES = 128, 2**14  # Fewer rows are no dearer than nodes; more leaves cost memory.
 
@@ -148,8 +148,10 @@ def gather_blocks(
                 _add_nodes(blocks, block, x[a] - centre, width, size, work)
             else:
                 _add_rows(space, model, centre, a, count, size, work)
+            for i in range(count if space.counts.size and not whole else 0):
+                count_copies(space, a + i, skip, size + i, window)
             size += count
-            if a <= skip < b:
+            if a <= skip < b and not has_copies(space, skip):
                 size -= 1
                 _move_entry(work, size, size + 1 - (b - skip))
             block = next_node(block)

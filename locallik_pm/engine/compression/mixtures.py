@@ -56,6 +56,8 @@ def find_mixtures(
     problem: LocalProblem, model: Model, products: bool, most: int = MAX_ANCHORS
 ) -> list[Mixture]:
     """Return two ways to write the rows as mixtures of anchors, or none if they are not such."""
+    if problem.likelihood.family.cornered:  # Away from the corner, its rows pass for two kinds.
+        return []
     table = model.table
     local = np.array(problem.term.predictors)
     factors: list[Any] = [(1 + j, -1) for j in local]

@@ -77,6 +77,12 @@ def histogram_of(problem: LocalProblem) -> Histogram:
     return _HISTOGRAMS[problem.rows]
 
 
+def occupied(problem: LocalProblem) -> Floats:
+    """Return the start of each segment that has rows."""
+    histogram = histogram_of(problem)
+    return histogram.edges[:-1][np.diff(histogram.below) > 0] + origin_of(problem)
+
+
 def on_histogram(problem: LocalProblem) -> LocalProblem:
     """Return a problem with a span on the histogram's rows. It is close enough to compare spans."""
     histogram, span = histogram_of(problem), min(problem.smoothing.span or 1.0, 1.0)

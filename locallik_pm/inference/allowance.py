@@ -1,0 +1,83 @@
+"""What the default covariance adds to a sandwich, and the limits that it keeps to."""
+
+import numpy as np
+
+from locallik_pm.base.arrays import Floats, Ints
+from locallik_pm.base.matrices import outer
+from locallik_pm.engine.driver import Solution
+from locallik_pm.fitting.fallback import STRICT, has_fallen_back
+from locallik_pm.inference.bias import richer_fit
+from locallik_pm.problems.local import LocalProblem
+
+# An estimate of bias is itself noisy, so its square counts by half, and the variance a tenth more.
+# A slope has more bias: its square counts whole, with half the further variance of the richer fit.
+INFLATION, LEVEL_BIAS, SLOPE_NOISE = 1.1, 0.5, 0.5
+# A simple curve is chosen just where the estimate of its bias came out small. So it also gets this
+# share of the richer fit's further variance, whose ratio to its own counts up to this.
+DOUBT, GREATEST_RATIO = 0.4, 5.0
+# A window's sandwich rests on about a quarter of its rows. The family's variance, scaled by the
+# dispersion of all rows, counts as so many more, unless it is so many times as large.
+TELLING_SHARE, TRUSTED_ROWS, GREATEST_EXCESS = 0.25, 30.0, 3.0
+# One row can inflate a sandwich without end. The standard error of a log location, or of a log
+# scale, is held to this, or to so many times the family's own if that is more.
+WIDEST_LOCATION, WIDEST_SCALE, BEYOND_FAMILY = 1.25, 0.5, 1.25
+BEYOND_OWN_SCALE = 6.0  # A location fitted with its scale is held to so many times the family's.
+
+
+def steadied(problem: LocalProblem, fit: Solution, plain: Floats, first: int) -> Floats:
+    """Average a window's sandwich with the family's variance, by the rows that each rests on."""
+    rows = TELLING_SHARE * fit.n_eff[:, None, None]
+    if not problem.likelihood.unit_free[first]:
+        # A wild row elsewhere inflates that variance, though for rare events it is rightly larger.
+        most = GREATEST_EXCESS * (1 + 1 / rows) ** 2 * fit.covariance[:, :1, :1]
+        plain = plain * np.fmin(most / plain[:, :1, :1], 1.0)
+    return (rows * fit.covariance + TRUSTED_ROWS * plain) / (rows + TRUSTED_ROWS)
+
+
+def with_allowance(problem: LocalProblem, points: Floats, fit: Solution, chosen: Ints) -> Solution:
+    """Allow for bias in the covariance, and in the projections, whose last column it takes."""
+    term, is_level = problem.term, problem.basis.parent[chosen] < 0
+    simple = term.smoothing.span == np.inf or max(term.degrees) == 1 or has_fallen_back(term)
+    doubt = DOUBT * (simple and term.guard is not None and 0 in term.predictors)
+    richer = richer_fit(problem, points, fit, chosen, bool(doubt and fit.projections.size))
+    further = np.where(
+        is_level,
+        doubt * (np.minimum(richer.ratio, GREATEST_RATIO) - 1),
+        SLOPE_NOISE * (richer.ratio - 1),
+    )
+    bias = richer.bias * np.sqrt(np.where(is_level, LEVEL_BIAS, 1.0))
+    covariance = fit.covariance * outer(
+        np.sqrt(np.where(is_level, INFLATION, 1.0) + further)
+    ) + outer(bias)
+    projections = fit.projections + np.sqrt(doubt) * (richer.projections - fit.projections)
+    covariance *= outer(_limiting_factors(problem, fit, covariance, chosen))
+    return fit._replace(covariance=covariance, projections=np.dstack([projections, bias]))
+
+
+def _limiting_factors(
+    problem: LocalProblem, fit: Solution, covariance: Floats, chosen: Ints
+) -> Floats:
+    """Return the factor on each coefficient that keeps its predictor's error within limits."""
+    likelihood, term, owners = problem.likelihood, problem.term, problem.basis.owner[chosen]
+    factors = np.ones(covariance.shape[:2])
+    if likelihood.family.penalty or len(problem.observations.regressors):
+        return factors
+    for k in np.flatnonzero(np.isin(chosen, problem.levels) & np.isinf(likelihood.limits[owners])):
+        j, error = owners[k], np.sqrt(covariance[:, k, k])
+        is_location, least = j in likelihood.blocks[0].predictors, 0.0
+        most, own = np.full(error.shape, np.inf), np.sqrt(fit.inverse[:, k, k])
+        if likelihood.unit_free[j]:
+            most = np.maximum(WIDEST_LOCATION if is_location else WIDEST_SCALE, BEYOND_FAMILY * own)
+        elif is_location and likelihood.unit_free[list(term.predictors)].any():
+            most = BEYOND_OWN_SCALE * own
+        if term.guard and has_fallen_back(term) and is_location:
+            # Falling back hides an error that was at least about the guard's limit.
+            least = np.nan_to_num(
+                STRICT * term.guard.noisiest[term.predictors.index(j)], posinf=0.0
+            )
+            least = min(least, STRICT * term.guard.spread[term.predictors.index(j)])
+        with np.errstate(invalid="ignore", divide="ignore"):
+            factors[:, owners == j] = np.nan_to_num(
+                error.clip(least, most) / error, nan=1.0, posinf=1.0
+            )[:, None]
+    return factors
