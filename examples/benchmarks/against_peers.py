@@ -88,6 +88,16 @@ def many_rows():
     report("Automatic span, fit and band, n = 100,000", ours, theirs, "bam")
 
 
+def location_and_scale():
+    for n in (2_000, 100_000):
+        x = RNG.random(n)
+        y = RNG.normal(np.sin(6 * x), 0.2 + 0.3 * x)
+        ours, _ = seconds(lambda x=x, y=y: ll.LocalLikelihood(x, y).fit(AT).standard_errors())
+        job = "predict(gam(list(y ~ s(x), ~ s(x)), family=gaulss()), data.frame(x=at), se.fit=TRUE)"
+        theirs, _ = r_seconds(f"{job}$fit", x=x, y=y, at=AT)
+        report(f"Default normal fit and errors, n = {n:,}", ours, theirs, "gaulss")
+
+
 def surface():
     x, at = RNG.random((20_000, 2)), np.mgrid[0:1:30j, 0:1:30j].reshape(2, -1).T
     y = RNG.poisson(np.exp(1 + np.sin(4 * x[:, 0]) * np.cos(3 * x[:, 1])))
@@ -173,7 +183,7 @@ def by_hand():
     report("2,000 draws at 200 targets", seconds(lambda: fit().sample())[0], 200 * theirs, "NUTS")
 
 
-SECTIONS = [curves, many_rows, surface, gwr, kernel_density, by_hand]
+SECTIONS = [curves, many_rows, location_and_scale, surface, gwr, kernel_density, by_hand]
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", FutureWarning)

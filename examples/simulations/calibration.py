@@ -5,7 +5,8 @@ Usage: python examples/simulations/calibration.py
 
 import numpy as np
 import pymc as pm
-from band_coverage import true_distribution
+from band_coverage import KINDS
+from truths import TRUTHS
 
 import locallik_pm as ll
 
@@ -22,20 +23,21 @@ def ratios(label, draws, fit, tree):
     )
 
 
-for kind in ("poisson", "bernoulli", "normal", "overdispersed"):
+for kind in ("poisson", "bernoulli", "normal, changing sigma", "overdispersed, as poisson"):
     rng = np.random.default_rng(0)
     x = rng.random(500)
-    y = true_distribution(kind, "wave", x).rvs(random_state=rng)
-    model = ll.LocalLikelihood(x, y, kind.replace("overdispersed", "poisson"), span=0.6)
+    distribution, family, _ = KINDS[kind]
+    y = distribution(TRUTHS["wave"](x), x).rvs(random_state=rng)
+    model = ll.LocalLikelihood(x, y, family, span=0.6)
     fit, first = model.fit(AT), "p" if kind == "bernoulli" else "mu"
     tree = fit.sample(method="nuts", **QUIET)
     ratios(f"{kind}, calibrated", tree.posterior[f"{first}_coef"][..., 0], fit, tree)
-    if kind in ("poisson", "overdispersed"):
+    if family == "poisson":
         with pm.Model():
             model.potential("f", AT, coef=pm.Flat("b", shape=(AT.size, 3)))
             tree = pm.sample(**QUIET)
         ratios(f"{kind}, your own coef", tree.posterior["b"][..., 0], fit, tree)
-    if kind == "normal":
+    if family == "normal":
         with pm.Model():
             model.potential("f", AT, known={"sigma": pm.HalfNormal("sigma")})
             tree = pm.sample(**QUIET)

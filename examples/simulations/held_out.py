@@ -20,6 +20,14 @@ OTHERS = [
     ("lattice", "ethanol", "E", "NOx"),
     ("MASS", "cats", "Bwt", "Hwt"),
     ("carData", "Prestige", "income", "prestige"),
+    ("MASS", "Boston", "lstat", "medv"),
+    ("datasets", "quakes", "mag", "stations"),
+    ("datasets", "trees", "Girth", "Volume"),
+    ("datasets", "ChickWeight", "Time", "weight"),
+    ("palmerpenguins", "penguins", "flipper_length_mm", "body_mass_g"),
+    ("ISLR", "Auto", "horsepower", "mpg"),
+    ("carData", "UN", "ppgdp", "infantMortality"),
+    ("MASS", "Rubber", "hard", "loss"),
 ]
 
 
@@ -36,7 +44,8 @@ def held_out(score, x, y, seed):
 
 def local(*families, **options):
     def score(x, y, new_x, new_y):
-        return ll.select(x, y, families, **options).best.fit(new_x).log_likelihood(new_y).values
+        fit = ll.select(x, y, families, **options).best.fit(new_x)
+        return fit.predictive().log_likelihood(new_y).values
 
     return score
 
