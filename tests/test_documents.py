@@ -125,7 +125,7 @@ def a_saved_fit_and_the_regressor_follow_the_crash(page):
 def draws_follow_the_crash_and_densities_have_mass_one(page):
     centres = page["posterior"].posterior["mu"].mean(["chain", "draw"])
     assert_follows_the_crash(centres, page["data"], [20, 30, 40])
-    band = page.shown("fit.band")
+    band = page.shown("simultaneous=True")
     assert_allclose(band.estimate.integrate("y"), 1, atol=0.1)  # The grid cuts off one tail.
 
 
