@@ -73,6 +73,6 @@ if __name__ == "__main__":
     for source in OTHERS * ("others" in wanted):
         scores = [
             held_out(s, *load(*source), 0)
-            for s in (local("normal", "lognormal", "gamma"), kernel_density)
+            for s in (local("normal", "lognormal", "gamma", "log_spline"), kernel_density)
         ]
         print(f"{source[1]}: {scores[0]:.3f}, kernel density {scores[1]:.3f}", flush=True)
