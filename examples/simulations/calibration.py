@@ -32,6 +32,8 @@ for kind in ("poisson", "bernoulli", "normal, changing sigma", "overdispersed, a
     fit, first = model.fit(AT), "p" if kind == "bernoulli" else "mu"
     tree = fit.sample(method="nuts", **QUIET)
     ratios(f"{kind}, calibrated", tree.posterior[f"{first}_coef"][..., 0], fit, tree)
+    tree = pm.sample(model=model.to_pymc(AT), **QUIET)
+    ratios(f"{kind}, in your model", tree.posterior[f"local_{first}_coef"][..., 0], fit, tree)
     if family == "poisson":
         with pm.Model():
             model.potential("f", AT, coef=pm.Flat("b", shape=(AT.size, 3)))

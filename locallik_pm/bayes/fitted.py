@@ -13,21 +13,24 @@ from locallik_pm.bayes.potential import Supplied, add_local_term, add_shared_ter
 from locallik_pm.fitting.backfit import profile_of
 from locallik_pm.fitting.estimate import Estimate
 from locallik_pm.graphs.ops import Tensor
-from locallik_pm.inference.together import uncertainty_of
+from locallik_pm.inference.gaussian import Gaussian
 from locallik_pm.problems.problem import Problem
 
 
 def add_fitted_terms(
-    name: str, estimate: Estimate, supplied: Supplied, calibrate: bool
+    name: str, estimate: Estimate, supplied: Supplied, calibrate: bool, joint: bool
 ) -> tuple[Tensor, list[Any], Ints]:
     """Add the Potentials around a fit. Return the coefficients, the shared values and the statuses.
 
-    A target that failed has no maximum to sample around, so its coefficients are NaN.
+    A target that failed has no maximum to sample around, so its coefficients are NaN. Calibrated
+    targets are correlated as their estimates are if `joint`, and otherwise independent.
     """
     problem, basis = estimate.problem, estimate.problem.basis
     own = np.flatnonzero(~np.isin(basis.owner, list(supplied.coef)))
     adjusted = calibrate and not supplied.coef
-    uncertainty = uncertainty_of(estimate, own, "default" if adjusted else "model")
+    joint = joint and adjusted and len(estimate.points) > 1
+    gaussian = Gaussian.around(estimate, own, "default" if adjusted else "model", joint)
+    uncertainty = gaussian.uncertainty
     covariance = uncertainty.covariance if adjusted else uncertainty.inverse
     unknown = (uncertainty.status == OK) & np.isnan(covariance).any(axis=(1, 2))
     status = np.where(unknown, NOT_CONVERGED, uncertainty.status)
@@ -38,6 +41,8 @@ def add_fitted_terms(
         around = Calibration(
             estimate.coef[good][:, own], uncertainty.inverse[good], covariance[good], limits
         )
+        if joint:
+            around = replace(around, loadings=gaussian.take(good).local_loadings)
         given = replace(supplied, coef={j: tensor[good] for j, tensor in supplied.coef.items()})
         fitted = add_local_term(name, problem, estimate.points[good], around, given)
         coef = fitted if good.size == status.size else coef[good].set(fitted)

@@ -57,7 +57,9 @@ def _run(
 ) -> tuple[Floats, xr.Dataset]:
     (estimate, seed, keywords), (first, chains) = job, group
     with pm.Model(model=None):
-        coef, shared, _ = add_fitted_terms("local", estimate, Supplied(), True)
+        coef, shared, _ = add_fitted_terms(
+            "local", estimate, Supplied(), calibrate=True, joint=False
+        )
         columns = [pt.full((coef.shape[0], 1), value) for value in shared]
         pm.Deterministic("theta", pt.concatenate([coef, *columns], axis=1))
         stream = np.random.default_rng(np.random.SeedSequence(seed, n_children_spawned=first))
@@ -68,8 +70,8 @@ def _run(
 def _couple(theta: Floats, gaussian: Gaussian, guide: Floats) -> None:
     """Reorder each target's draws, in place, to rank as the joint normal draws in `guide` do.
 
-    The Potential treats targets as independent, although their windows share rows. Reordering
-    restores their correlation, and leaves each target's own distribution as it was.
+    The targets were sampled apart, so that each has all of its own posterior's skewness. Reordering
+    restores their correlation, and leaves each one's distribution as it was.
     """
     count, local, keys = theta.shape[1], gaussian.chosen.size, gaussian.problem.levels[:2]
 

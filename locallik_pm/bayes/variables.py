@@ -164,7 +164,7 @@ def add_to_model(
         shared = add_common_term(name, problem, supplied, calibrate)
     else:
         local, shared, status = add_fitted_terms(
-            name, estimate(problem, points), supplied, calibrate
+            name, estimate(problem, points), supplied, calibrate, joint=True
         )
         warn_of_failures(status)
     eta = potential.predictors(problem, local, shared)
@@ -181,7 +181,7 @@ def add_to_model(
 
     def register(label: str, value: Tensor, axes: dict[str, Any]) -> Tensor:
         axes = {
-            f"{name}_{dim}": list(ticks)
+            model.name_for(f"{name}_{dim}"): list(ticks)
             for dim, ticks in ({"target": range(len(points))} | axes).items()
         }
         model.add_coords(axes)

@@ -7,7 +7,7 @@ import pytensor.tensor as pt
 from pytensor.scalar import ScalarOp
 from pytensor.tensor.elemwise import Elemwise
 
-from locallik_pm.graphs.backend import scalar_function
+from locallik_pm.graphs.backend import scalar_function, teach_pytensor
 
 type Tensor = Any
 SHAPE_STEP = 1e-4  # Balances truncation against rounding, for second differences too.
@@ -27,6 +27,10 @@ class NumbaOp(ScalarOp):
 
     def __hash__(self) -> int:
         return hash(self.template)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+        teach_pytensor(NumbaOp)  # A spawned worker gets a graph without having built it.
 
     def source(self, arguments: Sequence[str]) -> str:
         """Return the expression that applies the operation."""

@@ -99,8 +99,8 @@ class Gaussian:
         return rng.standard_normal((own + self._shared_loadings.shape[2], count))
 
     @cached_property
-    def loadings(self) -> Floats:
-        """How θ moves with each multiplier of `noise`, shaped (target, entry, multiplier)."""
+    def local_loadings(self) -> Floats:
+        """How the chosen coefficients move with the rows' multipliers, given the shared values."""
         root, projections = self._own_root, self.uncertainty.projections
         # The projections give the correlation between targets; each covariance is then made exact.
         size = np.linalg.norm(projections, axis=2, keepdims=True)
@@ -108,8 +108,13 @@ class Gaussian:
         moves = np.concatenate([projections / np.where(size > 0, size, 1.0), own], axis=2)
         # Both factors are triangular, levels first, so a level moves alike whatever else is chosen.
         order = np.argsort(self.problem.basis.parent[self.chosen] >= 0, stable=True)
-        local = (lq(root[:, order])[0] @ lq(moves[:, order])[1])[:, order.argsort()]
-        local = np.pad(local, [(0, 0), (0, self.centre.shape[1] - self.chosen.size), (0, 0)])
+        return (lq(root[:, order])[0] @ lq(moves[:, order])[1])[:, order.argsort()]
+
+    @cached_property
+    def loadings(self) -> Floats:
+        """How θ moves with each multiplier of `noise`, shaped (target, entry, multiplier)."""
+        shared = self.centre.shape[1] - self.chosen.size
+        local = np.pad(self.local_loadings, [(0, 0), (0, shared), (0, 0)])
         return np.concatenate([local, self._shared_loadings], axis=2)
 
     def moved_by(self, noise: Floats) -> Floats:

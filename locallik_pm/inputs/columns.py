@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pytensor.graph.basic import Variable
 
 from locallik_pm.base.arrays import Floats
 from locallik_pm.inputs.indexes import common_index
@@ -217,6 +218,11 @@ def _from_array(value: Any, argument: str) -> list[Any]:
     if isinstance(value, np.ma.MaskedArray):
         numeric = value.dtype.kind in "biuf"
         value = np.where(np.ma.getmaskarray(value), np.nan if numeric else None, value.data)  # type: ignore[arg-type]
+    if isinstance(value, Variable):
+        raise TypeError(
+            f"{argument} must hold values, not a tensor. Give its .eval(), or pass tensors to "
+            "`potential`, as coef or known"
+        )
     try:
         array = np.asarray(value)
     except ValueError as error:
