@@ -89,7 +89,7 @@ def many_rows():
 
 
 def location_and_scale():
-    for n in (2_000, 100_000):
+    for n in (*[2_000] * 5, 100_000):  # Both searches' lengths depend on the data.
         x = RNG.random(n)
         y = RNG.normal(np.sin(6 * x), 0.2 + 0.3 * x)
         ours, _ = seconds(lambda x=x, y=y: ll.LocalLikelihood(x, y).fit(AT).standard_errors())

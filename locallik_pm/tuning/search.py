@@ -51,7 +51,10 @@ class Search:
     def __init__(self, judge: Judge, plan: Plan, term: Local) -> None:
         self.judge, self.plan, self.best = judge, plan, term
         self.degrees = term.degrees  # The highest.
-        self.patience = 2  # Hopeless spans in a row that end a scan.
+        self.is_large = judge.problem.geometry.weights.count > LARGE
+        self.hopeless = HOPELESS_IF_LARGE if self.is_large else HOPELESS
+        # Hopeless spans in a row that end a scan. A scale seldom hides detail behind a dip.
+        self.patience = 1 if self.is_large and 0 not in term.predictors else 2
         self.span_is_open = plan.automatic and term.predictors[0] not in plan.spans
 
     def run(self, ladders: bool = True, widest: float = np.inf) -> Local:
@@ -62,8 +65,10 @@ class Search:
 
     def again(self) -> Local:
         """Choose the span once more, near the one that the term has."""
-        self.patience = 1
-        return self.run(False, (self.best.smoothing.span or 1.0) / RATIO**2)
+        self.patience, widest = 1, (self.best.smoothing.span or 1.0) / RATIO**2
+        if self.is_large and widest < 1 / RATIO:  # The first scan ruled out the simple terms.
+            self.hopeless, widest = POOR, min(widest, 1.0)
+        return self.run(False, widest)
 
     def _size(self, term: Local) -> Any:
         return np.diff(replace(self.judge.problem, term=term).basis.starts)
@@ -168,8 +173,7 @@ class Search:
 
     def _is_hopeless(self, score: Score, top: Score) -> bool:
         """Tell whether narrower spans are not worth trying."""
-        dispersion, large = self.judge.dispersion, self.judge.problem.geometry.weights.count > LARGE
-        return top.beats(score, (HOPELESS_IF_LARGE if large else HOPELESS) * dispersion)
+        return top.beats(score, self.hopeless * self.judge.dispersion)
 
     def _merit(self, scores: dict[Local, Score], term: Local) -> float:
         fitted, total, df = scores[term]
