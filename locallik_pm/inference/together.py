@@ -7,7 +7,7 @@ import numpy as np
 
 from locallik_pm.base.arrays import Floats, Ints
 from locallik_pm.base.status import OK
-from locallik_pm.engine.driver import EVALUATE, Solution
+from locallik_pm.engine.driver import EVALUATE, STEP, Solution
 from locallik_pm.engine.run import Job, allocate, solve
 from locallik_pm.fitting.estimate import Estimate
 from locallik_pm.fitting.fallback import solve_soundly
@@ -100,9 +100,12 @@ def _response(problem: Problem, k: int, points: Floats) -> Floats:
         fit, groups = solve_soundly(part, at, Job(chosen=part.levels))
         moves = np.zeros((len(at), *shape))
         for own, targets in groups:
+            # One Newton step stays at this maximum, where a new search might find another.
+            step = Job(STEP, fit.coef[targets])
+            here = solve(own, at[targets], step).coef
             for position, change in changes.items():
-                coef = solve(replace(moved[position], term=own.term), at[targets]).coef
-                moves[targets, :, position] = np.nan_to_num(coef - fit.coef[targets]) / change
+                coef = solve(replace(moved[position], term=own.term), at[targets], step).coef
+                moves[targets, :, position] = np.nan_to_num(coef - here) / change
         return _Moves(*fit[:4], fit.inverse, moves)
 
     return at_many(part, points, compute, part.levels)[0].moves

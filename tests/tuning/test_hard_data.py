@@ -212,6 +212,12 @@ def test_a_robust_scale_does_not_collapse_onto_rounded_rows():
     assert 0.3 < fit.params["sigma"][1] < 1  # The rows at 20 have a deviation of 0.6.
 
 
+def test_a_robust_band_has_no_spike_between_rows():
+    x, y = columns("MASS", "ships", "incidents", "service")
+    band = ll.LocalLikelihood(x, y, "student_t").fit().band("mu")
+    assert -np.ptp(y) < band.lower.min() < band.upper.max() < 2 * np.ptp(y)
+
+
 def test_a_line_goes_on_beyond_the_data(rng):
     x, at = rng.random(300), np.array([20, 500])
     y = rng.normal(10 * x, 0.3)
