@@ -12,7 +12,7 @@ from locallik_pm.base.matrices import matrix_power, square_root
 from locallik_pm.families.prior import Prior
 from locallik_pm.fitting.profile import VAGUE
 from locallik_pm.graphs.ops import Tensor
-from locallik_pm.inference.gaussian import towards_limit
+from locallik_pm.inference.gaussian import row_sizes, towards_limit
 
 MARGIN = 1e-3  # In standard errors: how far inside a prior's bound the sampler starts.
 FAINT = 0.01  # In standard errors: a joint move this small gets no variable.
@@ -65,7 +65,8 @@ def free_values(name: str, prior: Prior | None, owners: Any, around: Calibration
         raw, shares = pm.Normal(name, shape=centre.shape), np.ones(centre.shape[:-1])
     else:
         whole = wide + identity * (held * errors)[..., None]
-        moves, shares = _joint_moves(np.linalg.pinv(whole) @ around.loadings)
+        units = row_sizes(whole)  # Those of y may dwarf a logarithm's.
+        moves, shares = _joint_moves(np.linalg.pinv(whole / units) @ (around.loadings / units))
         noise = pm.Normal(name, shape=moves.shape[1])
         raw = pt.dot(moves, noise).reshape(centre.shape)
     values, evaluated = (centre + (root * raw[..., None, :]).sum(axis=-1) for root in (wide, plain))

@@ -51,6 +51,15 @@ def test_a_model_is_copied_and_sampled_forward(local, prior):
     np.testing.assert_allclose(drawn.std(["chain", "draw"]), fit.standard_errors()["mu"], rtol=0.15)
 
 
+@interpreted()
+def test_the_units_of_y_leave_the_correlation_of_its_scale_alone(noisy):
+    def correlation(unit):
+        model = ll.LocalLikelihood(noisy[0], unit * noisy[1], span=0.5).to_pymc([0.3, 0.4, 0.8])
+        return np.corrcoef(np.log(pm.draw(model["local_sigma"], 2000, random_seed=1)).T)
+
+    np.testing.assert_allclose(correlation(1e18), correlation(1), atol=0.1)
+
+
 def test_nested_models_may_use_one_name(local):
     with pm.Model() as model:
         for name, at in {"a": [0.2], "b": [0.2, 0.4]}.items():
