@@ -14,7 +14,7 @@ from locallik_pm.base.messages import choose, probability
 from locallik_pm.base.status import NAMES, warn_of_failures
 from locallik_pm.families import regions
 from locallik_pm.results import bands, posterior, summary
-from locallik_pm.results.held_out import held_out_scores
+from locallik_pm.results.of_y import DistributionOfY
 from locallik_pm.results.predictive import Predictive
 from locallik_pm.results.view import View
 from locallik_pm.storage import netcdf, payload, pickles
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-class Fit[Model]:
+class Fit[Model](DistributionOfY):
     """The estimated distribution of y at each target. `LocalLikelihood.fit` makes one.
 
     Results are xarray objects whose first dimension is ``target``, in the order given. A target
@@ -164,25 +164,8 @@ class Fit[Model]:
         """The effective number of rows in the first parameter's window, (Σw)² / Σw²."""
         return self._labels.array(self._estimate.n_eff[:, 0].copy(), "effective_size")
 
-    def _of_y(self, what: str, y: Any, given: dict[str, Any]) -> xr.DataArray:
-        view = self._view.under(given)
-        return view.values(view.of_y(what, y), what)
-
-    def pdf(self, y: Any, **given: Any) -> xr.DataArray:
-        """Return the density, or the probability of a count or label, shaped (target, y)."""
-        return self._of_y("pdf", y, given)
-
-    def logpdf(self, y: Any, **given: Any) -> xr.DataArray:
-        """Return the logarithm of `pdf`."""
-        return self._of_y("logpdf", y, given)
-
-    def cdf(self, y: Any, **given: Any) -> xr.DataArray:
-        """Return P(Y <= y), shaped (target, y)."""
-        return self._of_y("cdf", y, given)
-
-    def survival(self, y: Any, **given: Any) -> xr.DataArray:
-        """Return P(Y > y), shaped (target, y)."""
-        return self._of_y("survival", y, given)
+    def _under(self, given: dict[str, Any]) -> View:
+        return self._view.under(given)
 
     def logsurvival(self, y: Any, **given: Any) -> xr.DataArray:
         """Return the logarithm of `survival`, accurate far into the tail."""
@@ -191,11 +174,6 @@ class Fit[Model]:
     def hazard(self, y: Any, **given: Any) -> xr.DataArray:
         """Return the density over P(Y >= y), shaped (target, y)."""
         return self._of_y("hazard", y, given)
-
-    def ppf(self, q: Any, **given: Any) -> xr.DataArray:
-        """Return the quantiles at probabilities q, shaped (target, q)."""
-        view = self._view.under(given)
-        return view.values(view.quantiles(q), "ppf")
 
     def mean(self, **given: Any) -> xr.DataArray:
         """Return the mean of y; for angles, the mean direction."""
@@ -206,26 +184,6 @@ class Fit[Model]:
         """Return the variance of y; for angles, the circular variance."""
         view = self._view.under(given)
         return view.values(view.moment(1), "var")
-
-    def log_likelihood(
-        self, y: Any, *, censored: Any = None, truncated: Any = None, **given: Any
-    ) -> xr.DataArray:
-        """Return the log density of one y for each target, as for held-out rows.
-
-        Parameters
-        ----------
-        y : array-like or Between
-        censored, truncated : tuple, optional
-            As for `LocalLikelihood`. Bounds that the model has for all rows apply by default.
-        **given
-            See `given`.
-
-        Returns
-        -------
-        xarray.DataArray
-        """
-        scores = held_out_scores(self._view.under(given), y, censored, truncated)
-        return self._labels.array(scores, "log_likelihood")
 
     def predictive(self, **given: Any) -> Predictive:
         """Return the distribution of a new y, with the estimate's uncertainty in it.

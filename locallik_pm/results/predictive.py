@@ -5,13 +5,12 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import xarray as xr
 
 from locallik_pm.base.arrays import Floats, Ints, check_size
 from locallik_pm.families.distribution import distribution_of
 from locallik_pm.families.mixture import Mixture, normal_rule
 from locallik_pm.inference.gaussian import HALVINGS, Gaussian
-from locallik_pm.results.held_out import held_out_scores
+from locallik_pm.results.of_y import DistributionOfY
 from locallik_pm.results.view import View
 
 
@@ -41,7 +40,7 @@ class _Averaged(View):
         return self.distribution.average(function, np.arange(len(self.estimate.points)), *values)
 
 
-class Predictive:
+class Predictive(DistributionOfY):
     """The distribution of a new y at each target. `Fit.predictive` makes one.
 
     It is the fitted distribution averaged over the uncertainty that bands show, by a fixed
@@ -59,35 +58,3 @@ class Predictive:
         return _Averaged(
             view.model, view.estimate, view.labels, view.conditions, view, self._gaussian
         )
-
-    def _of_y(self, what: str, y: Any, given: dict[str, Any]) -> xr.DataArray:
-        view = self._under(given)
-        return view.values(view.of_y(what, y), what)
-
-    def pdf(self, y: Any, **given: Any) -> xr.DataArray:
-        """Return the density, or the probability of a count or label, shaped (target, y)."""
-        return self._of_y("pdf", y, given)
-
-    def logpdf(self, y: Any, **given: Any) -> xr.DataArray:
-        """Return the logarithm of `pdf`."""
-        return self._of_y("logpdf", y, given)
-
-    def cdf(self, y: Any, **given: Any) -> xr.DataArray:
-        """Return P(Y <= y), shaped (target, y)."""
-        return self._of_y("cdf", y, given)
-
-    def survival(self, y: Any, **given: Any) -> xr.DataArray:
-        """Return P(Y > y), shaped (target, y)."""
-        return self._of_y("survival", y, given)
-
-    def ppf(self, q: Any, **given: Any) -> xr.DataArray:
-        """Return the quantiles at probabilities q, shaped (target, q)."""
-        view = self._under(given)
-        return view.values(view.quantiles(q), "ppf")
-
-    def log_likelihood(
-        self, y: Any, *, censored: Any = None, truncated: Any = None, **given: Any
-    ) -> xr.DataArray:
-        """Return the log density of one y for each target, as `Fit.log_likelihood` does."""
-        view = self._under(given)
-        return view.labels.array(held_out_scores(view, y, censored, truncated), "log_likelihood")

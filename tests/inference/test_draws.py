@@ -31,15 +31,6 @@ def test_pooled_draws_have_the_correlation_of_the_equivalent_kernels(rng):
 AT = np.linspace(0.1, 0.9, 9)
 
 
-@pytest.fixture(scope="module")
-def fit():
-    rng = np.random.default_rng(2)
-    x = rng.random(500)
-    return ll.LocalLikelihood(
-        x, rng.negative_binomial(2, 2 / (2 + np.exp(1 + np.sin(4 * x)))), "poisson", span=0.6
-    ).fit(AT)
-
-
 def log_draws(tree):
     return np.log(tree.posterior["mu"].values).reshape(-1, tree.posterior.sizes["target"])
 

@@ -1,0 +1,61 @@
+"""What a fitted and a predictive distribution both give of y."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import xarray as xr
+
+from locallik_pm.results.held_out import held_out_scores
+from locallik_pm.results.view import View
+
+
+class DistributionOfY(ABC):
+    """The public methods that need only a view under the user's conditions."""
+
+    @abstractmethod
+    def _under(self, given: dict[str, Any]) -> View: ...
+
+    def _of_y(self, what: str, y: Any, given: dict[str, Any]) -> xr.DataArray:
+        view = self._under(given)
+        return view.values(view.of_y(what, y), what)
+
+    def pdf(self, y: Any, **given: Any) -> xr.DataArray:
+        """Return the density, or the probability of a count or label, shaped (target, y)."""
+        return self._of_y("pdf", y, given)
+
+    def logpdf(self, y: Any, **given: Any) -> xr.DataArray:
+        """Return the logarithm of `pdf`."""
+        return self._of_y("logpdf", y, given)
+
+    def cdf(self, y: Any, **given: Any) -> xr.DataArray:
+        """Return P(Y <= y), shaped (target, y)."""
+        return self._of_y("cdf", y, given)
+
+    def survival(self, y: Any, **given: Any) -> xr.DataArray:
+        """Return P(Y > y), shaped (target, y)."""
+        return self._of_y("survival", y, given)
+
+    def ppf(self, q: Any, **given: Any) -> xr.DataArray:
+        """Return the quantiles at probabilities q, shaped (target, q)."""
+        view = self._under(given)
+        return view.values(view.quantiles(q), "ppf")
+
+    def log_likelihood(
+        self, y: Any, *, censored: Any = None, truncated: Any = None, **given: Any
+    ) -> xr.DataArray:
+        """Return the log density of one y for each target, as for held-out rows.
+
+        Parameters
+        ----------
+        y : array-like or Between
+        censored, truncated : tuple, optional
+            As for `LocalLikelihood`. Bounds that the model has for all rows apply by default.
+        **given
+            See `Fit.given`.
+
+        Returns
+        -------
+        xarray.DataArray
+        """
+        view = self._under(given)
+        return view.labels.array(held_out_scores(view, y, censored, truncated), "log_likelihood")
