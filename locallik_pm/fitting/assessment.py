@@ -11,7 +11,6 @@ from locallik_pm.fitting.backfit import combined
 from locallik_pm.fitting.constants import fit_constants
 from locallik_pm.fitting.leave_out import RowFits, fit_rows, log_scores
 from locallik_pm.problems.problem import Problem
-from locallik_pm.problems.terms import Given
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +52,7 @@ class Assessment:
         if not 0 < failed.mean() < 0.5:  # A model that fails on most rows has no score.
             return self.scores
         observations, which = statement.rows.held, list(range(len(statement.likelihood.eta)))
-        offsets = {t.predictor: t.values for t in statement.terms if isinstance(t, Given)}
+        offsets = statement.offsets
         found = fit_constants(observations, np.arange(failed.size), which, offsets, statement.prior)
         eta = np.array(
             [np.full(failed.size, v) + offsets.get(j, 0.0) for j, v in enumerate(found.values)]

@@ -36,7 +36,7 @@ def next_shared(problem: Problem, fits: RowFits, halfway: Floats) -> Shared:
         return failure(int(fits.status.max()), count)
     linear = np.arange(count) >= len(problem.constants)
     if problem.constants:
-        offsets = {j: halfway[j] for j in problem.degrees}
+        offsets = problem.statement.offsets | {j: halfway[j] for j in problem.degrees}
         held = fit_constants(
             problem.observations, rows, problem.constants, offsets, problem.statement.prior
         )

@@ -122,7 +122,8 @@ def _mixing(problem: Problem, k: int, points: Floats, chosen: Ints) -> Floats:
     if len(first.predictors) + len(later.predictors) > 2 or problem.likelihood.family.cornered:
         return mixing
     pair, part = (*first.predictors, *later.predictors), problem.parts[k]
-    offsets = {**part.rows.offsets, pair[1]: problem.at_rows[pair[1]][problem.geometry.order]}
+    own_values = problem.at_rows[pair[1]][problem.geometry.order]
+    offsets = {**part.rows.offsets, pair[1]: own_values + part.rows.offsets.get(pair[1], 0.0)}
     term = Local(pair, (0, 0), later.smoothing)
     both = LocalProblem(replace(part.rows, offsets=offsets), term, part.fixed, exact=part.exact)
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from locallik_pm.base.arrays import Floats, Ints
 from locallik_pm.base.pickling import FromFields
-from locallik_pm.families.likelihood import Likelihood
+from locallik_pm.families.likelihood import Block, Likelihood
 from locallik_pm.families.prior import Prior
 from locallik_pm.problems.local import Arranged, LocalProblem, shape_of
 from locallik_pm.problems.observations import Observations, Rows
@@ -59,10 +59,21 @@ class Statement(FromFields):
         return [r for r in range(len(self.rows.held.regressors)) if r not in linear]
 
     @cached_property
+    def offsets(self) -> dict[int, Floats]:
+        """The given terms, by predictor."""
+        return {term.predictor: term.values for term in self.terms if isinstance(term, Given)}
+
+    def shifted(self, offsets: Mapping[int, Floats]) -> "Statement":
+        """Return the statement with more added to some predictors."""
+        total = self.offsets | {j: self.offsets.get(j, 0.0) + own for j, own in offsets.items()}
+        linear = (term for term in self.terms if isinstance(term, Linear))
+        return replace(self, terms=(*linear, *(Given(*entry) for entry in total.items())))
+
+    @cached_property
     def arranged(self) -> Arranged:
         """The rows, the varying regressors and the given terms, in the geometry's order."""
         order, held = self.geometry.order, self.rows.held
-        offsets = {t.predictor: t.values[order] for t in self.terms if isinstance(t, Given)}
+        offsets = {j: values[order] for j, values in self.offsets.items()}
         if len(self.varying) < len(held.regressors):
             held = replace(held, regressors=held.regressors[self.varying])
         return Arranged(held.take(order, self.geometry.weights), self.geometry, offsets)
@@ -146,6 +157,11 @@ class Problem(FromFields):
     def degrees(self) -> dict[int, int]:
         """The degree of each predictor that has a local term."""
         return {j: d for t in self.local for j, d in zip(t.predictors, t.degrees, strict=True)}
+
+    @property
+    def local_blocks(self) -> list[Block]:
+        """The parameters that have a local term."""
+        return [block for block in self.likelihood.blocks if block.predictors[0] in self.degrees]
 
     def term_of(self, predictor: int) -> Local | None:
         """Return a predictor's local term, if it has one."""

@@ -89,9 +89,11 @@ class Judge:
         """Fit the constants to the left-out predictors, and put them among those."""
         which, rows = list(problem.fixed), telling_rows(problem.observations, fits)
         rows = rows[:: rows.size // MOST_ROWS + 1]
-        offsets = {j: eta for j, eta in enumerate(fits.eta) if j not in which}
+        given = {j: own for j, own in problem.rows.offsets.items() if j in which}
+        offsets = {j: eta for j, eta in enumerate(fits.eta) if j not in which} | given
         found = fit_constants(problem.observations, rows, which, offsets, problem.prior)
-        fits.eta[which] = found.values[:, None]
+        for j, value in zip(which, found.values, strict=True):
+            fits.eta[j] = value + given.get(j, 0.0)
         return found
 
     def _renew(self, constants: Shared | None) -> None:

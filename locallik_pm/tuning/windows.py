@@ -146,7 +146,8 @@ def _guarded(problem: Problem, k: int, plan: Plan, copies: float = 1.0) -> Probl
         # The location is judged against all the variation in y but that of shared coefficients.
         count, likelihood = len(problem.likelihood.eta), problem.likelihood
         held = [j for j in part.fixed if j not in plan.degrees and not likelihood.unit_free[j]]
-        offsets = {j: np.full(part.size, part.fixed[j]) for j in held}
+        offsets = dict(problem.statement.arranged.offsets)
+        offsets |= {j: np.full(part.size, part.fixed[j]) + offsets.get(j, 0.0) for j in held}
         offsets |= {j: own for j, own in part.rows.offsets.items() if j in part.term.predictors}
         part = replace(part, rows=replace(part.rows, offsets=offsets))
         free = [j for j in range(count) if j not in held]
