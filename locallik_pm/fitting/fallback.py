@@ -49,6 +49,13 @@ def solve_soundly(problem: LocalProblem, points: Floats, job: Job) -> tuple[Solu
     return out, [group for group in (*groups, (problem, pending)) if group[1].size]
 
 
+def groups_of(problem: LocalProblem, points: Floats) -> Groups:
+    """Tell which problem each point is fitted under."""
+    if problem.term.guard is None:
+        return [(problem, np.arange(len(points)))]
+    return solve_soundly(problem, points, Job(chosen=problem.levels))[1]
+
+
 def _fallbacks(problem: LocalProblem) -> Iterator[LocalProblem]:
     guard, span = problem.term.guard, problem.smoothing.span
     if guard is None or span is None:
