@@ -242,41 +242,73 @@ class LocalLikelihood:
         name: str,
         at: Any,
         *,
+        offset: Any = None,
         prior: Any = None,
         coef: Any = None,
         known: Any = None,
         calibrate: bool = True,
+        observed: bool = True,
     ) -> dict[str, Any]:
         """Add the local likelihood at some targets to the current PyMC model.
 
         It adds free coefficients, a ``pm.Potential`` called `name`, and a Deterministic
-        ``f"{name}_{parameter}"`` for each parameter.
+        ``f"{name}_{parameter}"`` for each parameter and for each regressor's effect.
 
         Parameters
         ----------
         name : str
         at : array-like
             The targets.
+        offset : tensor or dict, optional
+            Added to the first parameter's polynomial, or to those of the parameters named: one
+            value for each row. Every row informs its random variables once, and the smooth moves
+            with them. Results are at offset 0.
         prior : PyMC distribution or dict, optional
             In place of the model's own.
         coef : tensor or dict, optional
             Your own coefficients for some or all local parameters, each shaped (target, term).
             They keep the priors that you gave them; the model's does not apply.
         known : dict, optional
-            Your own values or tensors for parameters: one value, or one for each row. Every row
-            informs a random variable once, however many targets there are.
+            Your own values or tensors for parameters: one value, or one for each row. Random
+            variables in them are treated as those in `offset` are.
         calibrate : bool
-            Whether to adjust the curvature so that posterior intervals cover as `Fit.band` does.
-            It does not apply when you give `coef`.
+            Whether to give the targets the joint spread behind `Fit.band`. Otherwise the Potential
+            is the plain sum of their weighted log-likelihoods.
+        observed : bool
+            Whether to add the rows as an observed variable ``f"{name}_y"``, for predictive draws
+            and log-likelihoods. It leaves the posterior as it is. With `coef` there is none.
 
         Returns
         -------
         dict
             The Deterministics, by parameter.
         """
-        from locallik_pm.bayes.variables import add_to_model
+        from locallik_pm.bayes.potential import add_to_model
 
-        return add_to_model(self._state, name, at, prior, coef, known, calibrate)
+        given = {"offset": offset, "prior": prior, "coef": coef, "known": known}
+        return add_to_model(self._state, name, at, calibrate=calibrate, observed=observed, **given)
+
+    def conditional(self, name: str, at: Any, *, given: str) -> dict[str, Any]:
+        """Add the curve at new targets to the current PyMC model, after sampling.
+
+        Draw it with ``pm.sample_posterior_predictive(trace, var_names=[f"{name}_mu"])``.
+
+        Parameters
+        ----------
+        name : str
+        at : array-like
+            The new targets.
+        given : str
+            The name of a `potential` of this model.
+
+        Returns
+        -------
+        dict
+            The Deterministics ``f"{name}_{parameter}"``, by parameter.
+        """
+        from locallik_pm.bayes.conditional import add_conditional
+
+        return add_conditional(self._state.in_memory("conditional"), name, at, given)
 
     def to_pymc(self, at: Any = None, *, name: str = "local", **keywords: Any) -> Any:
         """Return a ``pm.Model`` that holds just the `potential` at these targets."""

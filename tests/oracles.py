@@ -1,6 +1,5 @@
 """Slow and plain computations that share no code with the package."""
 
-import warnings
 from contextlib import nullcontext
 from typing import NamedTuple
 
@@ -51,15 +50,12 @@ def link_with_numba(model):
     model.compile_fn([model.logp(), model.dlogp()], inputs=model.value_vars, mode="NUMBA")
 
 
-def find_map(model, nudge=0.2, compiled=False):
-    """Run PyMC's optimiser from a start away from the maximum, through Numba if `compiled`."""
+def find_map(model, compiled=False):
+    """Run PyMC's optimiser from a jittered start, through Numba if `compiled`."""
     link_with_numba(model)
-    start = {name: value + nudge for name, value in model.initial_point().items()}
-    with warnings.catch_warnings(), nullcontext() if compiled else interpreted():
-        warnings.simplefilter("ignore", FutureWarning)
-        return pm.find_MAP(
-            start=start, model=model, progressbar=False, method="BFGS", options={"gtol": 1e-8}
-        )
+    options = {"method": "BFGS", "options": {"gtol": 1e-8}, "jitter": True, "random_seed": 1}
+    with nullcontext() if compiled else interpreted():
+        return pm.find_MAP(model=model, progressbar=False, return_inferencedata=False, **options)
 
 
 class Quantile:

@@ -1,110 +1,233 @@
-"""Free variables whose posterior has the spread that bands do."""
+"""Free values around a maximum, whose posterior has the spread that bands do.
 
+The values are jointly normal, which accounts for the quadratic part of every objective. The
+Potential adds the rest, with each objective evaluated nearer to its maximum, or further, to match
+(Chandler and Bate, 2007).
+"""
+
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-import pymc as pm
 import pytensor.tensor as pt
 
-from locallik_pm.base.arrays import Floats
-from locallik_pm.base.matrices import matrix_power, square_root
-from locallik_pm.families.prior import Prior
+from locallik_pm.base.arrays import Floats, Ints, Mask
+from locallik_pm.base.matrices import lq, matrix_power, square_root
+from locallik_pm.bayes.noise import Noise, flat_between, shape_of, times
 from locallik_pm.fitting.profile import VAGUE
 from locallik_pm.graphs.ops import Tensor
-from locallik_pm.inference.gaussian import row_sizes, towards_limit
+from locallik_pm.inference.gaussian import OWN_NOISE, row_sizes, towards_limit
 
 MARGIN = 1e-3  # In standard errors: how far inside a prior's bound the sampler starts.
-FAINT = 0.01  # In standard errors: a joint move this small gets no variable.
+# In standard errors: where the edge of the valid set is looked for. No draw goes beyond the first.
+PROBES = 16.0 * 0.25 ** np.arange(10)
+
+OWN_IN_SLOPES = (
+    0.08  # As `OWN_NOISE` is of a level. With less, the user's slopes are hard to sample.
+)
 
 
-@dataclass(frozen=True)
-class Calibration:
-    """A maximum, the inverse Hessian there, and the covariance that the posterior should have."""
+class Part(NamedTuple):
+    """Some entries of the values: a variable to be added, or the user's own tensor."""
 
-    centre: Floats
-    inverse: Floats
-    covariance: Floats
-    limits: Floats  # Of each entry that is a shape which may be infinite.
-    loadings: Floats | None = None  # On noise that all targets share. Without them, none is shared.
+    name: str
+    entries: Ints
+    dims: Sequence[str]
+    given: Tensor | None = None
 
 
 class Free(NamedTuple):
-    """Free variables, where the objective is evaluated, a factor on it, and a term beside it."""
+    """The values, their moves from the centre, and the noise that they show."""
 
     values: Tensor
-    evaluated: Tensor
-    factor: Any = 1.0
-    extra: Any = 0.0
+    deviation: Tensor
+    noise: Noise
+    log_density: Any  # Of the parts that are no normal variables of ours.
 
 
-def free_values(name: str, prior: Prior | None, owners: Any, around: Calibration) -> Free:
-    """Add free variables.
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    """Maxima shaped (target, entry), and the spread that values around them should have.
 
-    The objective is evaluated nearer to its maximum, or further, so that the posterior has the
-    calibrated covariance (Chandler and Bate, 2007). The sampler sees variables of unit scale.
+    Attributes
+    ----------
+    centre, inverse : ndarray
+        The maxima, and the inverse Hessians there.
+    covariance : ndarray, optional
+        Without it, the objectives are left as they are.
+    loadings : ndarray, optional
+        On noise that all targets share. Without them, the targets are independent.
+    limits : ndarray
+        Of each entry that is a shape which may be infinite.
+    bounds : ndarray
+        The prior's lower ends, then its upper ones.
+    is_level : ndarray
+        Which entries are values at the target itself, and not slopes.
     """
-    centre, errors = around.centre, np.sqrt(np.diagonal(around.covariance, axis1=-2, axis2=-1))
-    lower, upper = prior.bounds(owners) if prior else np.array([-np.inf, np.inf])
-    if np.isfinite(lower).any() or np.isfinite(upper).any():
-        # Moving the values could carry them out of the prior's support, so temper it instead.
-        upper = np.minimum(upper, around.limits)
-        margin = np.minimum(MARGIN * np.fmin(errors, abs(centre) + 1), (upper - lower) / 4)
-        start = centre.clip(lower + margin, upper - margin)
-        values = _flat_between(name, lower, upper, start, errors)
-        return Free(values, values, around.inverse[..., 0, 0] / around.covariance[..., 0, 0])
-    # Towards an infinite shape the likelihood is flat, and has no posterior. The objective then
-    # holds the shape at its estimate, and the shape has the distribution that its band does.
-    held = np.isfinite(around.limits) & (errors > VAGUE)
-    moving, identity = ~held[..., None] & ~held[..., None, :], np.eye(centre.shape[-1])
-    plain = square_root(np.where(moving, around.inverse, identity))
-    covariance = np.where(moving, around.covariance, identity)
-    ratio = np.linalg.solve(plain, np.linalg.solve(plain, covariance).swapaxes(-1, -2))
-    wide, plain = plain @ matrix_power(ratio, 0.5) * moving, plain * moving
-    if around.loadings is None:
-        raw, shares = pm.Normal(name, shape=centre.shape), np.ones(centre.shape[:-1])
-    else:
-        whole = wide + identity * (held * errors)[..., None]
-        units = row_sizes(whole)  # Those of y may dwarf a logarithm's.
-        moves, shares = _joint_moves(np.linalg.pinv(whole / units) @ (around.loadings / units))
-        noise = pm.Normal(name, shape=moves.shape[1])
-        raw = pt.dot(moves, noise).reshape(centre.shape)
-    values, evaluated = (centre + (root * raw[..., None, :]).sum(axis=-1) for root in (wide, plain))
-    if held.any():
-        room = np.where(held, around.limits - centre, 1.0)
-        values += towards_limit(held * errors * raw, held * errors, room, pt)
-    # The variables already have the objective's quadratic part, so the Potential adds the rest.
-    return Free(values, evaluated, shares, shares * (~held * raw**2).sum(axis=-1) / 2)
+
+    centre: Floats
+    inverse: Floats
+    covariance: Floats | None
+    loadings: Floats | None
+    limits: Floats
+    bounds: Floats
+    is_level: Mask
+
+    @cached_property
+    def _bounded(self) -> Mask:
+        return np.isfinite(self.bounds).any(axis=0)
+
+    @cached_property
+    def _factor(self) -> Floats:
+        """A move could leave a prior's support, so its objective is tempered by this instead."""
+        if self.covariance is None or not self._bounded.any():
+            return np.ones(len(self.centre))
+        return self.inverse[:, 0, 0] / self.covariance[:, 0, 0]
+
+    @cached_property
+    def _wanted(self) -> Floats:
+        if self.covariance is None or self._bounded.any():
+            return self.inverse / self._factor[:, None, None]
+        return self.covariance
+
+    @cached_property
+    def _errors(self) -> Floats:
+        return np.sqrt(np.diagonal(self._wanted, axis1=1, axis2=2))
+
+    @cached_property
+    def _held(self) -> Mask:
+        """Towards an infinite shape the likelihood is flat, so the objective holds such a one."""
+        return np.isfinite(self.limits) & (self._errors > VAGUE) & ~self._bounded
+
+    @cached_property
+    def _roots(self) -> tuple[Floats, Floats]:
+        """How far the objective's argument moves with unit noise, and how far the values do."""
+        moving, identity = ~self._held[:, None] & ~self._held[..., None], np.eye(self.limits.size)
+        plain = square_root(np.where(moving, self.inverse / self._factor[:, None, None], identity))
+        wanted = np.where(moving, self._wanted, identity)
+        ratio = np.linalg.solve(plain, np.linalg.solve(plain, wanted).mT)
+        wide = plain @ matrix_power(ratio, 0.5) * moving
+        return plain * moving, wide + identity * (self._held * self._errors)[..., None]
+
+    @cached_property
+    def _whiten(self) -> Floats:
+        units = row_sizes(self._roots[1])  # Those of y may dwarf a logarithm's.
+        return np.linalg.pinv(self._roots[1] / units) / units.mT
+
+    @cached_property
+    def _unit_loadings(self) -> Floats:
+        assert self.loadings is not None
+        left, _, right = np.linalg.svd(self._whiten @ self.loadings, full_matrices=False)
+        return left @ right
+
+    @cached_property
+    def _shares(self) -> Floats:
+        """Targets with the same rows have the same departure from a quadratic, which counts once.
+
+        Their shares add up to 1, and are never so large that the sum is improper.
+        """
+        if self.loadings is None:
+            return np.ones(len(self.centre))
+        shares = 1 / _overlaps(self._unit_loadings)
+        scaled = self._unit_loadings * np.sqrt(shares)[:, None, None]
+        return shares / np.linalg.norm(np.concatenate(scaled), 2) ** 2
+
+    def free(self, parts: Sequence[Part], shift: Any = 0.0, noise: Noise | None = None) -> Free:
+        """Add the parts' variables around the centre plus a `shift`, given any known `noise`."""
+        centre, found = pt.as_tensor(self.centre) + shift, []
+        loadings = self._roots[1] if self.loadings is None else self._roots[1] @ self._unit_loadings
+        batches = len(loadings) if self.loadings is None else 1
+        for part in parts:
+            if part.given is not None or self._bounded[part.entries].any():
+                value = self._flat(part, centre) if part.given is None else part.given
+                found.append((part.entries, value))
+        taken, log_density = [entry for entries, _ in found for entry in entries], 0.0
+        if noise is None or self.loadings is None or taken:
+            noise = Noise.unknown(loadings.reshape(batches, -1, loadings.shape[2]))
+        if taken:
+            moves = pt.concatenate([value for _, value in found], axis=1) - centre[:, taken]
+            noise, log_density = _seen(noise, moves, loadings[:, taken], self.is_level[taken])
+        for part in parts:
+            if part.entries[0] not in taken:
+                own = loadings[:, part.entries].reshape(batches, -1, loadings.shape[2])
+                value, noise = noise.variable(part.name, centre[:, part.entries], own, part.dims)
+                found.append((part.entries, value.reshape((len(loadings), part.entries.size))))
+        entries, values = zip(*found, strict=True)
+        order, whole = np.concatenate(entries).argsort(), pt.concatenate(values, axis=1)
+        whole = whole if (np.diff(order) > 0).all() else whole[:, order]
+        return Free(whole, whole - centre, noise, log_density)
+
+    def _flat(self, part: Part, centre: Tensor) -> Tensor:
+        own, errors = self.centre[:, part.entries], self._errors[:, part.entries]
+        lower, upper = self.bounds[:, part.entries]
+        upper = np.minimum(upper, self.limits[part.entries])
+        margin = np.minimum(MARGIN * np.fmin(errors, abs(own) + 1), (upper - lower) / 4)
+        start = own.clip(lower + margin, upper - margin)
+        shape = shape_of(part.dims)
+        arrays = (array.reshape(shape) for array in (start - lower, upper - start, errors))
+        moved = (centre[:, part.entries] + start - own).reshape(shape)
+        return flat_between(part.name, moved, part.dims, *arrays).reshape(own.shape)
+
+    def bent(self, values: Tensor, deviation: Tensor) -> Tensor:
+        """Return the values, with each shape that is held given the distribution of its band."""
+        if not self._held.any():
+            return values
+        moves, room = self._held * deviation, np.where(self._held, self.limits - self.centre, 1)
+        return values - moves + towards_limit(moves, self._held * self._errors, room, pt)
+
+    def potential(
+        self,
+        free: Free,
+        objective: Callable[[Tensor], Tensor],
+        is_possible: Callable[[Floats], Mask] | None = None,
+    ) -> Tensor:
+        """Return what the objectives add to the variables' own density.
+
+        Where some values are not possible, the objective is read only inside those that are: a
+        sampler diverges at a wall.
+        """
+        unit = ~self._held * times(self._whiten, free.deviation)
+        if is_possible and not self._bounded.any():
+            unit /= pt.sqrt(1 + (unit**2).sum(axis=1) / self._reach(is_possible) ** 2)[:, None]
+        at = self.centre + times(self._roots[0], unit)
+        each = self._factor * objective(at) + (unit**2).sum(axis=1) / 2
+        return (self._shares * each).sum() + free.log_density
+
+    def _reach(self, is_possible: Callable[[Floats], Mask]) -> Floats:
+        """Return the radius of a ball of possible values, which are taken to be convex."""
+        axes, reach = np.moveaxis(self._roots[0], 2, 0), np.zeros(len(self.centre))
+        for probe in PROBES:
+            ends = (self.centre + side * axis for axis in axes for side in (-probe, probe))
+            passed = np.all([is_possible(end) for end in ends], axis=0)
+            reach[passed & (reach == 0)] = np.inf if probe == PROBES[0] else probe
+            if reach.all():
+                break
+        return np.maximum(reach, PROBES[-1] ** 2) / np.sqrt(len(axes))
 
 
-def _joint_moves(loadings: Floats) -> tuple[Floats, Floats]:
-    """Return how the targets' unit variables move with independent ones, and each target's share.
+def _overlaps(unit_loadings: Floats) -> Floats:
+    """Count the targets that each overlaps with, as the sum of its squared correlations."""
+    flat = np.concatenate(unit_loadings)
+    return ((unit_loadings @ (flat.T @ flat)) * unit_loadings).sum(axis=2).mean(axis=1)
 
-    Targets whose windows hold the same rows also have the same departure from a quadratic. Their
-    shares add up to 1, so that it counts once, and are never so large that the sum is improper.
+
+def _seen(noise: Noise, moves: Tensor, loadings: Floats, is_level: Mask) -> tuple[Noise, Tensor]:
+    """Return the noise given moves that nothing holds to a smooth curve, and their log density.
+
+    Each has a little noise of its own, and more where targets crowd, so that their number does not
+    add to what is known.
     """
-    targets, entries, _ = loadings.shape
-    left, _, right = np.linalg.svd(loadings, full_matrices=False)
-    left, sizes, _ = np.linalg.svd((left @ right).reshape(targets * entries, -1), False)
-    moves, sizes = (left * sizes)[:, sizes > FAINT], sizes[sizes > FAINT]
-    # The sum of a target's squared correlations counts those that it overlaps with.
-    shares = entries / ((moves * sizes) ** 2).reshape(targets, -1).sum(axis=1)
-    return moves, shares / np.linalg.norm(moves * np.sqrt(shares.repeat(entries))[:, None], 2) ** 2
-
-
-def _flat_between(name: str, lower: Floats, upper: Floats, start: Floats, errors: Floats) -> Tensor:
-    """Add a flat variable, which has its start built in: an `initval` stops `Model.copy`.
-
-    Forward sampling ignores Potentials, so it gets a normal around the fit, as it does elsewhere.
-    """
-    return pm.CustomDist(
-        name,
-        start,
-        logp=lambda value, _: pt.zeros_like(value),
-        random=lambda start, rng, size: rng.normal(start, errors, size).clip(lower, upper),
-        support_point=lambda rv, size, start: pt.broadcast_to(start, rv.shape),
-        shape=start.shape,
-        default_transform=pm.distributions.transforms.Interval(
-            bounds_fn=lambda *_: (pt.constant(lower), pt.constant(upper))
-        ),
-    )
+    order = np.argsort(~is_level, stable=True)
+    root, smooth = lq(loadings[:, order])
+    unit = times(np.linalg.inv(root)[..., order.argsort()], moves)
+    if len(noise.directions) == len(loadings):  # The targets are independent.
+        return noise.along(smooth.mT, unit), -(unit**2).sum() / 2
+    own = np.outer(np.sqrt(_overlaps(smooth)), np.where(is_level[order], OWN_NOISE, OWN_IN_SLOPES))
+    smooth = np.concatenate(smooth / own[..., None])
+    left, sizes, right = np.linalg.svd(smooth, full_matrices=False)
+    scaled, shown = (unit / own).ravel(), np.flatnonzero(sizes > 1)
+    along = pt.dot((left * sizes / np.sqrt(1 + sizes**2)).T, scaled)
+    noise = noise.along(right[shown].T[None], (along / np.sqrt(1 + sizes**2))[None, shown])
+    return noise, ((along**2).sum() - (scaled**2).sum()) / 2

@@ -16,6 +16,7 @@ from locallik_pm.families.support import Interval
 from locallik_pm.graphs import algebra
 from locallik_pm.graphs.evaluate import ArrayFunction
 from locallik_pm.graphs.ops import Tensor
+from locallik_pm.graphs.portable import on_tensors
 
 # For counts, a little slack in the log odds lets ppf(cdf(y)) be y despite rounding.
 SLACK, ROUNDING = 1e-10, 4e-16
@@ -194,7 +195,7 @@ class Distribution:
         def logp(y: Tensor, *state: Tensor) -> Tensor:
             density = functions.logpdf(self.family, likelihood.y, likelihood.values)
             inputs = [likelihood.y, *likelihood.eta, *likelihood.given]
-            return algebra.on_tensors([density], inputs, [y, *state])[0]
+            return on_tensors([density], inputs, [y, *state])[0]
 
         def random(*state: Floats, rng: np.random.Generator, size: Any) -> Floats:
             return self.draw([np.broadcast_to(s, size) for s in state] if size else state, rng)

@@ -182,8 +182,9 @@ class Likelihood:
         pairs = zip(self.family.parameters, self.values, strict=True)
         return {p.name: p.report(value) if p.report else value for p, value in pairs}
 
-    def _observed(self, values: Sequence[Any]) -> Tensor:
-        family, bounds = self.family, self._bounds
+    @cached_property
+    def _unguarded(self) -> Tensor:
+        family, bounds, values = self.family, self._bounds, self.values
         value = family.logp(self.y, *values)
         if "exact" in bounds:
             within = functions.log_mass(family, bounds.get("low"), bounds.get("high"), values)
@@ -191,19 +192,6 @@ class Likelihood:
         if "start" in bounds or "end" in bounds:
             value -= functions.log_mass(family, bounds.get("start"), bounds.get("end"), values)
         return scalarize(value)
-
-    @cached_property
-    def _unguarded(self) -> Tensor:
-        return self._observed(self.values)
-
-    def logp_given(self, names: Sequence[str]) -> tuple[Tensor, dict[str, Tensor]]:
-        """Return `logp` with new inputs in place of some estimated parameters, and those inputs."""
-        inputs = {name: pt.dscalar() for name in names}
-        values = dict(zip(self.family.by_name, self.values, strict=True)) | inputs
-        value = self._observed(list(values.values()))
-        for name, given in inputs.items():
-            value = pt.switch(self.family.by_name[name].values.contains(given, {}), value, -np.inf)
-        return self._guarded(value), inputs
 
     def _guarded(self, value: Tensor) -> Tensor:
         if self.conditions:
@@ -234,11 +222,16 @@ class Likelihood:
         return ArrayFunction([*self.eta, *self.data], [self.logp])
 
     @cached_property
-    def _validity(self) -> ArrayFunction:
+    def is_valid(self) -> Tensor:
+        """1 where the predictors give finite and valid parameters, and otherwise 0."""
         scalar = [value for value in self.values if not isinstance(value, list)]
         finite = [abs(value) < np.inf for value in scalar]
         tests = reduce(pt.and_, [*self.conditions, *finite], pt.as_tensor(np.True_))
-        return ArrayFunction([*self.eta, *self.given], [scalarize(tests, failed=0.0)])
+        return scalarize(tests, failed=0.0)
+
+    @cached_property
+    def _validity(self) -> ArrayFunction:
+        return ArrayFunction([*self.eta, *self.given], [self.is_valid])
 
     def valid(self, eta: Any, known: Sequence[Any]) -> Any:
         """Tell where the predictors, shaped (predictor, ...), give finite and valid parameters."""

@@ -2,17 +2,15 @@
 
 import threading
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 import pytensor.scalar as ps
 import pytensor.tensor as pt
 from pytensor.graph.basic import Constant
-from pytensor.graph.replace import graph_replace, vectorize_graph
+from pytensor.graph.replace import graph_replace
 from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.graph.traversal import ancestors, toposort
 
-from locallik_pm.graphs.backend import teach_pytensor
-from locallik_pm.graphs.ops import NumbaOp, Tensor
+from locallik_pm.graphs.ops import Tensor
 from locallik_pm.graphs.scalarize import flatten
 
 CHEAP = (ps.Add, ps.Sub, ps.Mul, ps.Neg, ps.Switch, ps.Cast, ps.LogicalComparison, ps.BinaryBitOp)
@@ -84,12 +82,3 @@ def substitute(
 ) -> list[Tensor]:
     """Return graphs of scalars with some inputs replaced by other scalars."""
     return graph_replace(flatten(outputs), dict(zip(old, new, strict=True)), strict=False)
-
-
-def on_tensors(
-    outputs: Sequence[Tensor], old: Sequence[Tensor], new: Sequence[Any]
-) -> list[Tensor]:
-    """Return graphs of scalars applied to tensors that broadcast, ready for PyMC to compile."""
-    teach_pytensor(NumbaOp)
-    tensors = [pt.as_tensor(value).astype("float64") for value in new]
-    return vectorize_graph(flatten(outputs), dict(zip(old, tensors, strict=True)))

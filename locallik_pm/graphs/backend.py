@@ -1,4 +1,4 @@
-"""Every use of PyTensor's Numba backend, whose functions are not a public API."""
+"""Every use of PyTensor's Numba and JAX backends, whose functions are not a public API."""
 
 import hashlib
 import math
@@ -72,3 +72,11 @@ def teach_pytensor(kind: type) -> None:
     from pytensor.link.numba.dispatch.basic import register_funcify_and_cache_key
 
     register_funcify_and_cache_key(kind)(lambda op, **_: scalar_function(op))
+
+
+@cache
+def teach_jax(kind: type, translate: Any) -> None:
+    """Let PyMC's JAX samplers run a kind of operation, as the function that `translate` gives."""
+    from pytensor.link.jax.dispatch import jax_funcify
+
+    jax_funcify.register(kind)(lambda op, **_: translate(op))

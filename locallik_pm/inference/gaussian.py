@@ -141,9 +141,15 @@ class Gaussian:
     def displaced(
         self, deviations: Floats, valid: Callable[[Floats], Mask] | None, halvings: int
     ) -> Floats:
-        """Add deviations, shaped (target, ..., entry), shortened where they would be invalid."""
-        centre = np.expand_dims(self.centre, tuple(range(1, deviations.ndim - 1)))
-        theta = centre + self._bent(deviations)
+        """Add normal deviations, shaped (target, ..., entry), bent to follow the likelihood."""
+        return self.shortened(self._bent(deviations), valid, halvings)
+
+    def shortened(
+        self, moves: Floats, valid: Callable[[Floats], Mask] | None, halvings: int
+    ) -> Floats:
+        """Add moves, shaped (target, ..., entry), shortened where they would be invalid."""
+        centre = np.expand_dims(self.centre, tuple(range(1, moves.ndim - 1)))
+        theta = centre + moves
         if prior := self.problem.statement.prior:
             theta = np.clip(theta, *prior.bounds(self.problem.owners(self.chosen)))
         if valid is None or (inside := valid(theta) | np.isnan(theta).any(axis=-1)).all():

@@ -1,6 +1,6 @@
 """A model's arguments, and the problem that they state."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -177,39 +177,28 @@ def with_smoothing(specification: Specification, changes: Mapping[str, Any]) -> 
     return replace(specification, options=options, plan=plan)
 
 
-def with_known(
-    specification: Specification, values: Mapping[str, Any], common: Sequence[str]
-) -> Specification:
-    """Return the specification with more parameters known, and those in `common` not local."""
-    table = specification.table
-    options = specification.options
+def with_known(specification: Specification, values: Mapping[str, Any]) -> Specification:
+    """Return the specification with more parameters known."""
+    table, options = specification.table, specification.options
     likelihood = specification.likelihood
 
-    def kept(name: str, dropped: Collection[str]) -> bool:
-        return choose(name, likelihood.family.by_name, "parameter") not in dropped
+    def kept(name: str) -> bool:
+        return choose(name, likelihood.family.by_name, "parameter") not in values
 
-    def without(option: Any, *dropped: str) -> Any:
+    def without(option: Any) -> Any:
         named = isinstance(option, Mapping)
-        return {k: v for k, v in option.items() if kept(k, dropped)} if named else option
+        return {name: entry for name, entry in option.items() if kept(name)} if named else option
 
     arguments = name_arguments(known=values)
     added = read_table(arguments, {}, size=specification.size, paired={"x": table.index}).columns
-    replaced = {f"known[{name}]" for name in table.known if not kept(name, values)}
+    replaced = {f"known[{name}]" for name in table.known if not kept(name)}
     columns = {key: group for key, group in table.columns.items() if key not in replaced}
-    local = specification.unshared.keys()
-    shared = [b.name for b in likelihood.blocks if b.name not in {*local - {*common}, *values}]
-    linear = [
-        table.regressors[t.regressor]
-        for t in specification.statement.terms
-        if isinstance(t, Linear)
-    ]
+    shared = [b.name for b in likelihood.blocks if b.name not in {*specification.unshared, *values}]
+    linear = (term for term in specification.statement.terms if isinstance(term, Linear))
     options = replace(
         options,
-        shared=shared + linear,
-        span=without(options.span, *values, *common),
-        degree=without(options.degree, *values, *common),
-        link=without(options.link, *values),
-        prior=without(options.prior, *values, *common),
+        shared=shared + [table.regressors[term.regressor] for term in linear],
+        **{name: without(getattr(options, name)) for name in ("span", "degree", "link", "prior")},
     )
     return specify(replace(table, columns={**columns, **added}), options)
 

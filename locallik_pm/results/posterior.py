@@ -8,7 +8,7 @@ import xarray as xr
 from locallik_pm.base.arrays import check_size
 from locallik_pm.base.messages import whole_number
 from locallik_pm.base.status import NAMES, OK, describe_failures, warn_of_failures
-from locallik_pm.inference.gaussian import Gaussian
+from locallik_pm.inference.gaussian import HALVINGS, Gaussian
 from locallik_pm.problems.terms import Linear
 from locallik_pm.results.labels import Labels
 from locallik_pm.results.view import View
@@ -17,7 +17,7 @@ LEAD = ("chain", "draw")
 
 
 def sample(view: View, draws: Any, chains: Any, random_seed: Any, nuts: Any = None) -> xr.DataTree:
-    """Draw from the normal approximation, or else by `nuts`, which is given that approximation."""
+    """Draw from the normal approximation, or else by `nuts`."""
     estimate, labels, distribution = view.estimate, view.labels, view.distribution
     draws, chains = whole_number(draws, "draws", 1), whole_number(chains, "chains", 1)
     count, everything = len(estimate.points), np.arange(estimate.coef.shape[1])
@@ -29,8 +29,9 @@ def sample(view: View, draws: Any, chains: Any, random_seed: Any, nuts: Any = No
     if nuts:
         if (status != OK).all():
             raise ValueError(f"There is nothing to sample: {describe_failures(status)}")
-        theta, groups["sample_stats"] = nuts(estimate, gaussian, draws, chains, rng)
-        theta = theta.reshape(count, chains * draws, -1)
+        theta, groups["sample_stats"] = nuts(view, draws, chains, rng)
+        moves = theta.reshape(count, chains * draws, -1) - gaussian.centre[:, None]
+        theta = gaussian.shortened(moves, view.validity(everything), HALVINGS)
     else:
         theta = gaussian.draw(chains * draws, rng, view.validity(everything))
     theta[status != OK] = np.nan
@@ -65,7 +66,10 @@ def sample(view: View, draws: Any, chains: Any, random_seed: Any, nuts: Any = No
             groups["posterior"][name] = LEAD, theta[status.argmin(), :, k].reshape(chains, draws)
     if not view.missing():
         drawn = labels.array(
-            arranged(distribution.draw(state, rng)), None, LEAD, **labels.response_axes()
+            _as_held(view, arranged(distribution.draw(state, rng))),
+            None,
+            LEAD,
+            **labels.response_axes(),
         )
         groups["posterior_predictive"] = xr.Dataset({"y": drawn})
     steps = {"chain": np.arange(chains), "draw": np.arange(draws)}
@@ -89,8 +93,18 @@ def sample(view: View, draws: Any, chains: Any, random_seed: Any, nuts: Any = No
     return xr.DataTree.from_dict(renamed)
 
 
+def _as_held(view: View, y: Any) -> Any:
+    """Return counts as integers, by which ArviZ knows them, unless any is missing."""
+    return (
+        y.astype(int) if view.distribution.family.support.discrete and np.isfinite(y).all() else y
+    )
+
+
 def _observed(view: View) -> xr.Dataset:
-    specification = view.labels.specification
-    rows = Labels(specification, specification.covariates.columns, "row")
-    y = specification.table.matrix("y", specification.size).T
+    """Return y, along the targets' own dimension if those are the rows, as a check needs it."""
+    specification, rows = view.labels.specification, view.labels
+    pairs = zip(rows.columns, specification.covariates.columns, strict=True)
+    if not all(np.array_equal(at.values, x.values) for at, x in pairs):
+        rows = Labels(specification, specification.covariates.columns, "row")
+    y = _as_held(view, specification.table.matrix("y", specification.size).T)
     return xr.Dataset({"y": rows.array(y, **rows.response_axes())})

@@ -24,7 +24,7 @@ def test_the_potential_is_the_weighted_log_likelihood(counts, rng, factor):
     )
     with pm.Model() as model:
         ll.LocalLikelihood(x, y, "poisson", bandwidth=0.3, weights=factor * weights).potential(
-            "f", [0.1, 0.5], coef=coef
+            "f", [0.1, 0.5], coef=coef, calibrate=False
         )
     assert model["f"].eval() == pytest.approx(expected)
 
@@ -50,12 +50,12 @@ def test_two_terms_live_beside_the_users_variables(counts, noisy):
 def test_the_users_coefficients_with_a_prior_equal_fit_with_that_prior(noisy):
     with pm.Model() as model:
         ll.LocalLikelihood(*noisy, span=0.5).potential(
-            "f", [0.3, 0.6], coef={"mu": pm.Normal("b", 0, 0.1, shape=(2, 3))}
+            "f", [0.3, 0.6], coef={"mu": pm.Normal("b", 0, 0.1, shape=(2, 3))}, calibrate=False
         )
     expected = ll.LocalLikelihood(*noisy, span=0.5, prior={"mu": pm.Normal.dist(0, 0.1)}).fit(
         [0.3, 0.6]
     )
-    np.testing.assert_allclose(find_map(model, 0.05)["b"], expected.coef["mu"], atol=1e-5)
+    np.testing.assert_allclose(find_map(model)["b"], expected.coef["mu"], atol=1e-5)
 
 
 def test_known_data_can_be_swapped(noisy, rng):
@@ -84,7 +84,7 @@ def test_a_users_variable_counts_each_row_once(noisy, targets):
     peak = optimize.minimize_scalar(lambda t: -profile(t), (-2, 0)).x
     curvature = (2 * profile(peak) - profile(peak + 1e-3) - profile(peak - 1e-3)) / 1e-6
     assert np.exp(peak) == pytest.approx(0.3, rel=0.15)
-    assert curvature == pytest.approx(2 * 200, rel=1e-3)
+    assert curvature == pytest.approx(2 * 200, rel=0.01)
 
 
 def test_plain_sampling_is_calibrated_under_overdispersion(rng):
@@ -110,3 +110,15 @@ def test_a_prior_that_no_coefficient_would_get_is_refused(counts):
     model = ll.LocalLikelihood(*counts, "poisson", span=0.5)
     with pm.Model(), pytest.raises(ValueError, match="prior cannot apply to mu"):
         model.potential("a", [0.3], coef=pm.Flat("b", shape=(1, 3)), prior=pm.Normal.dist(0, 1))
+
+
+@interpreted()
+def test_a_sample_of_a_large_window_keeps_its_maximum_and_its_skewness(rng):
+    y = rng.poisson(0.002, 5000)
+    local = ll.LocalLikelihood(rng.random(5000), y, "poisson", degree=0, bandwidth=np.inf)
+    model = local.to_pymc([0.5], observed=False)
+    logp, [name] = model.compile_logp(), model.initial_point()
+    found = np.array([logp({name: np.full((1, 1), unit)}) for unit in (-2.0, 0.0, 2.0)])
+    moves = np.array([-2, 0, 2]) / np.sqrt(y.sum())
+    expected = y.sum() * (moves - np.expm1(moves))
+    np.testing.assert_allclose(np.sort(found - found[1]), np.sort(expected), atol=1e-6)

@@ -43,7 +43,7 @@ def test_any_prior_gives_the_penalised_maximum(counts, prior, theirs):
     assert objective(found) >= max(map(objective, rivals)) - 1e-7
     if theirs.dist.name in ("norm", "t", "gamma"):
         np.testing.assert_allclose(
-            find_map(model.to_pymc([0.5]), 0.05)["local_mu_coef"][0], found, atol=1e-5
+            find_map(model.to_pymc([0.5]))["local_mu_coef"][0], found, atol=1e-5
         )
 
 
