@@ -14,6 +14,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
 from scipy import integrate, special, stats
 
@@ -132,6 +133,11 @@ def draws_follow_the_crash_and_densities_have_mass_one(page):
 @checks("pymc.md")
 def the_maximum_of_the_potential_follows_the_crash(page):
     assert_follows_the_crash(page.shown("find_MAP"), page["data"], [20, 30])
+    assert_follows_the_crash(
+        page.shown("var_names").posterior_predictive["later_mu"].mean(["chain", "draw"]),
+        page["data"],
+        [40, 45],
+    )
 
 
 @checks("covariates.md")
@@ -244,3 +250,36 @@ def the_effects_are_those_of_gwr4(names):
     path = libpysal.examples.get_path("tokyo_BS_NN_OFF_listwise.csv")
     gwr4, effects = pd.read_csv(path, skipinitialspace=True), names["fit"].effects["mu"]
     assert_allclose(effects, gwr4[[f"est_{n}" for n in effects["regressor"].values]], atol=1e-4)
+
+
+@checks("treatment_effect.py")
+def quitting_adds_what_a_regression_on_a_cubic_in_age_says(names):
+    data, drawn = names["data"], names["trace"].posterior["quitting"]
+    peer = smf.ols("wt82_71 ~ qsmk + age + I(age**2) + I(age**3)", data).fit(cov_type="HC1")
+    assert drawn.mean() == pytest.approx(peer.params["qsmk"], abs=0.5 * peer.bse["qsmk"])
+    assert drawn.std() == pytest.approx(peer.bse["qsmk"], rel=0.2)
+
+
+@checks("growth_curve.py")
+def the_boys_spread_as_their_own_lines_do(names):
+    drawn = names["trace"].posterior
+    lines = np.array(
+        [np.polyfit(b["age"], b["height"], 1) for _, b in names["data"].groupby("Subject")]
+    )
+    assert_allclose(
+        [drawn["pace_spread"].median(), drawn["height_spread"].median()],
+        lines.std(axis=0),
+        rtol=0.15,
+    )
+    assert drawn["height_mu"].sel(height_target=0).std() == pytest.approx(
+        stats.sem(lines[:, 1]), rel=0.3
+    )
+
+
+@checks("discontinuity.py")
+def the_jump_is_that_between_two_lines_near_the_cut(names):
+    near = names["data"].eval("margin = lagdemvoteshare - 0.5").query("abs(margin) < 0.1")
+    peer = smf.ols("demvoteshare ~ won * margin", near.eval("won = 1.0 * (margin > 0)")).fit()
+    assert names["trace"].posterior["jump"].mean() == pytest.approx(
+        peer.params["won"], abs=peer.bse["won"]
+    )
