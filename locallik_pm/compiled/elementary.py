@@ -102,6 +102,28 @@ def log1mexp(x: float) -> float:
 
 
 @inlined
+def sinh(x: float) -> float:
+    """Return the hyperbolic sine."""
+    grown = expm1(abs(x))
+    return math.copysign(0.5 * grown * (1.0 + 1.0 / (1.0 + grown)), x)
+
+
+@inlined
+def cosh(x: float) -> float:
+    """Return the hyperbolic cosine."""
+    grown = exp(abs(x))
+    return 0.5 * (grown + 1.0 / grown)
+
+
+@inlined
+def arcsinh(x: float) -> float:
+    """Return the inverse of `sinh`."""
+    size = abs(x)
+    beyond = size * size / (1.0 + math.sqrt(1.0 + size * size))
+    return math.copysign(log1p(size + (beyond if size < 1e150 else size)), x)
+
+
+@inlined
 def _sine_shifted(x: float, half_turns: float) -> float:
     turns = np.floor(x / math.pi + half_turns + 0.5)
     rest = x - (turns - half_turns) * PI_HIGH - (turns - half_turns) * PI_LOW

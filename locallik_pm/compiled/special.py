@@ -1,10 +1,13 @@
 """Gamma, Bessel and normal functions and their incomplete integrals, on the log scale."""
 
 import math
+from typing import Any
 
 import numpy as np
+from numpy.polynomial import chebyshev
+from scipy.special import erfcx
 
-from locallik_pm.compiled.elementary import log, log1mexp, log1p
+from locallik_pm.compiled.elementary import cos, exp, log, log1mexp, log1p, sin
 from locallik_pm.compiled.jit import inlined, inner, polynomial
 
 HALF_LOG_2PI = 0.5 * math.log(2 * math.pi)
@@ -25,6 +28,18 @@ I0_ASYMPTOTIC, I1_MINUS_I0 = tuple(_hankel_series(0)), tuple(_hankel_series(1) -
 
 HUGE_SHAPE, BEND_SERIES = 1e8, (1 / 2, -1 / 3, 1 / 4, -1 / 5, 1 / 6)
 MAX_TERMS = 1_000_000
+MILLS_SCALE = 5.0  # Mills' ratio over s = 5 / (5 + x) is a polynomial in s, to 1e-14, on all x > 0.
+
+
+def _mills_series() -> tuple[float, ...]:
+    def scaled(t: Any) -> Any:
+        size = MILLS_SCALE * (1 - t) / (1 + t)
+        return math.sqrt(math.pi / 2) * erfcx(size / math.sqrt(2)) * 2 / (1 + t)
+
+    return tuple(map(float, chebyshev.cheb2poly(chebyshev.chebinterpolate(scaled, 21))))
+
+
+MILLS_SERIES = _mills_series()
 
 
 @inlined
@@ -75,22 +90,30 @@ def stirling_curvature(x: float) -> float:
 
 @inlined
 def gammaln(x: float) -> float:
-    """Return log Γ(x): infinite at the poles, and NaN between them."""
-    value = stirling(x) + (x - 0.5) * log(x) - x + HALF_LOG_2PI
-    return np.inf if (x <= 0.0) & (x == np.floor(x)) else value
+    """Return log |Γ(x)|, by Euler's reflection below 0."""
+    z = 1.0 - x if x < 0.0 else x
+    value = stirling(z) + (z - 0.5) * log(z) - z + HALF_LOG_2PI
+    reflected = log(math.pi / abs(sin(math.pi * x))) - value
+    return np.inf if (x <= 0.0) & (x == np.floor(x)) else (reflected if x < 0.0 else value)
 
 
 @inlined
 def digamma(x: float) -> float:
     """Return the derivative of log Γ(x)."""
-    return stirling_slope(x) + log(x) - 0.5 * (1.0 / x)
+    z = 1.0 - x if x < 0.0 else x
+    value = stirling_slope(z) + log(z) - 0.5 * (1.0 / z)
+    reflected = value - math.pi * cos(math.pi * x) / sin(math.pi * x)
+    return reflected if x < 0.0 else value
 
 
 @inlined
 def trigamma(x: float) -> float:
     """Return the second derivative of log Γ(x)."""
-    inverse = 1.0 / x
-    return stirling_curvature(x) + inverse + 0.5 * inverse * inverse
+    z = 1.0 - x if x < 0.0 else x
+    inverse = 1.0 / z
+    value = stirling_curvature(z) + inverse + 0.5 * inverse * inverse
+    reflected = (math.pi / sin(math.pi * x)) ** 2 - value
+    return reflected if x < 0.0 else value
 
 
 @inlined
@@ -179,21 +202,23 @@ def log_incomplete_beta(a: float, b: float, odds: float) -> float:
     return np.nan
 
 
-@inner
+@inlined
+def _mills(size: float) -> float:
+    """Return the standard normal's tail beyond a point over its density there, with no branch."""
+    share = MILLS_SCALE / (MILLS_SCALE + size)
+    return share * polynomial(MILLS_SERIES, 2.0 * share - 1.0)
+
+
+@inlined
 def inverse_mills(x: float) -> float:
     """Return the standard normal density over its distribution function."""
-    if x > -20.0:
-        return math.exp(-0.5 * x * x - HALF_LOG_2PI) / (0.5 * math.erfc(-x / math.sqrt(2.0)))
-    ratio = -x  # Laplace's continued fraction, where erfc would soon underflow.
-    for k in range(12, 0, -1):
-        ratio = k / ratio - x
-    return ratio
+    ratio, density = _mills(abs(x)), exp(-0.5 * x * x - HALF_LOG_2PI)
+    return (density if x > 0.0 else 1.0) / (1.0 - density * ratio if x > 0.0 else ratio)
 
 
-@inner
+@inlined
 def log_ndtr(x: float) -> float:
     """Return the log of the standard normal distribution function."""
-    if x <= -20.0:
-        return -0.5 * x * x - HALF_LOG_2PI - log(inverse_mills(x))
-    tail = 0.5 * math.erfc(abs(x) / math.sqrt(2.0))
-    return log1p(-tail) if x > 0.0 else log(tail)
+    ratio, log_density = _mills(abs(x)), -0.5 * x * x - HALF_LOG_2PI
+    right, left = log1p(-exp(log_density) * ratio), log_density + log(ratio)
+    return right if x > 0.0 else left

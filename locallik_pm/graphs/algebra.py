@@ -5,15 +5,19 @@ from collections.abc import Iterable, Sequence
 
 import pytensor.scalar as ps
 import pytensor.tensor as pt
+from pytensor.gradient import NullTypeGradError
 from pytensor.graph.basic import Constant
 from pytensor.graph.replace import graph_replace
 from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.graph.traversal import ancestors, toposort
+from pytensor.graph.utils import MethodNotDefined
 
+from locallik_pm.graphs.forward import forward_derivatives
 from locallik_pm.graphs.ops import Tensor
 from locallik_pm.graphs.scalarize import flatten
 
 CHEAP = (ps.Add, ps.Sub, ps.Mul, ps.Neg, ps.Switch, ps.Cast, ps.LogicalComparison, ps.BinaryBitOp)
+LARGE_GRAPH = 40  # Steps. Rewriting the derivatives of more takes seconds, and gains little.
 _REWRITING = threading.Lock()  # PyTensor's rewriters are shared, and keep state.
 
 
@@ -36,8 +40,18 @@ def slopes(value: Tensor, variables: Sequence[Tensor]) -> list[Tensor]:
 
 def derivatives(value: Tensor, variables: Sequence[Tensor]) -> list[Tensor]:
     """Return a scalar, its gradient, and the lower half of its Hessian, row by row."""
-    gradient = simplify(flatten(slopes(value, variables)))
-    half = [cell for a, slope in enumerate(gradient) for cell in slopes(slope, variables[: a + 1])]
+    try:
+        if sum(1 for _ in toposort([value])) > LARGE_GRAPH:
+            return [value, *forward_derivatives(value, variables)]
+        gradient = simplify(flatten(slopes(value, variables)))
+        half = [
+            cell for a, slope in enumerate(gradient) for cell in slopes(slope, variables[: a + 1])
+        ]
+    except (MethodNotDefined, NullTypeGradError) as error:
+        raise NotImplementedError(
+            f"The log density needs two derivatives, but PyTensor lacks one in it: {error}. "
+            "Write it with other elementwise operations"
+        ) from error
     return simplify([value, *gradient, *flatten(half)])
 
 

@@ -10,7 +10,7 @@ import numba
 import numpy as np
 from pytensor.link.numba import cache as disk
 
-from locallik_pm.compiled import elementary, jit, quadrature, special, vectors
+from locallik_pm.compiled import elementary, jit, quadrature, special, tweedie, vectors
 
 NAMESPACE = {
     "__name__": __name__,
@@ -22,6 +22,7 @@ NAMESPACE = {
     "jit": jit,
     "quadrature": quadrature,
     "special": special,
+    "tweedie": tweedie,
     "vectors": vectors,
 }
 

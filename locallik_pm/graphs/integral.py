@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
+import numpy as np
 import pytensor.tensor as pt
 from pytensor.gradient import DisconnectedType
 from pytensor.graph.basic import Constant
@@ -17,7 +18,10 @@ from locallik_pm.graphs.scalarize import scalarize
 
 
 class _LogIntegral(NumbaOp):
-    """Maps (lower, upper, parameters) to the log integral, its gradient and half its Hessian."""
+    """Maps (lower, upper, parameters) to the log integral, its gradient and half its Hessian.
+
+    It has no derivative in the ends.
+    """
 
     def __init__(self, template: str, nin: int, varying: int) -> None:
         super().__init__(template, nin, 1 + varying + varying * (varying + 1) // 2)
@@ -97,3 +101,9 @@ def inverse_integral(
     )
     op = Elemwise(NumbaOp(template, 1 + count))
     return lambda *arguments: op(*(pt.as_tensor(value).astype("float64") for value in arguments))
+
+
+def log_tweedie_series(level: Tensor, shape: Tensor) -> Tensor:
+    """Return `locallik_pm.compiled.tweedie.log_series`: a sum from 1 to infinity."""
+    op = Elemwise(_LogIntegral("tweedie.log_series({2}, {3})", 4, 2))
+    return op(np.float64(1.0), np.float64(np.inf), level, shape, return_list=True)[0]

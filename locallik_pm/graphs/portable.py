@@ -23,11 +23,13 @@ SERIES_TERMS = 5  # Beyond the shift, they leave an error under 1e-12.
 def _stirling(x: Tensor) -> Tensor:
     """Return Stirling's remainder without gammaln, whose second derivative Numba lacks."""
     inverse = 1.0 / (x + SHIFT)
-    series = sum(
-        term * inverse ** (2 * k + 1) for k, term in enumerate(STIRLING_SERIES[:SERIES_TERMS])
-    )
-    rising = pt.mul(*((x + k) * inverse for k in range(SHIFT)))
-    return series + (x - 0.5) * pt.log1p(SHIFT / x) - SHIFT - pt.log(rising)
+    square, series = inverse**2, 0.0
+    for term in STIRLING_SERIES[SERIES_TERMS - 1 :: -1]:
+        series = term + square * series
+    # The factors of x (x + 1) ... (x + SHIFT - 1), paired from both ends and scaled.
+    outer = x * (x + (SHIFT - 1)) * square
+    rising = pt.mul(*(outer + k * (SHIFT - 1 - k) * square for k in range(SHIFT // 2)))
+    return inverse * series + (x - 0.5) * pt.log1p(SHIFT / x) - SHIFT - pt.log(rising)
 
 
 def portable(outputs: Sequence[Tensor]) -> list[Tensor]:

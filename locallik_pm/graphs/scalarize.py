@@ -30,11 +30,12 @@ IDENTITIES = {"ScalarFromTensor", "TensorFromScalar", "DeepCopyOp", "ViewOp", "Z
 
 # PyTensor's versions of these have at most one derivative, or underflow in the tails.
 REPLACEMENTS = {
-    ps.GammaInc: lambda a, x: pt.exp(ops.log_incomplete_gamma(a, x, 0.0)),
-    ps.GammaIncC: lambda a, x: pt.exp(ops.log_incomplete_gamma(a, x, 1.0)),
-    ps.BetaInc: lambda a, b, x: pt.exp(ops.log_incomplete_beta(a, b, x / (1.0 - x))),
-    ps.I0: lambda x: pt.exp(ops.log_i0e(pt.abs(x)) + pt.abs(x)),
-    ps.Erfcx: lambda x: pt.exp(0.5 * math.log(2 / math.pi)) / ops.inverse_mills(-math.sqrt(2) * x),
+    "GammaInc": lambda a, x: pt.exp(ops.log_incomplete_gamma(a, x, 0.0)),
+    "GammaIncC": lambda a, x: pt.exp(ops.log_incomplete_gamma(a, x, 1.0)),
+    "BetaInc": lambda a, b, x: pt.exp(ops.log_incomplete_beta(a, b, x / (1.0 - x))),
+    "I0e": lambda x: pt.exp(ops.log_i0e(pt.abs(x))),
+    "I0": lambda x: pt.exp(ops.log_i0e(pt.abs(x)) + pt.abs(x)),
+    "Erfcx": lambda x: pt.exp(0.5 * math.log(2 / math.pi)) / ops.inverse_mills(-math.sqrt(2) * x),
 }
 
 
@@ -90,8 +91,12 @@ def _apply(node: Any, inputs: list[Any], checks: list[Tensor]) -> list[Any]:
         return inputs[:1]
     if isinstance(op, Elemwise | ps.ScalarOp) and (any(symbolic) or isinstance(op, ps.ScalarOp)):
         scalar_op = getattr(op, "scalar_op", op)
-        function = REPLACEMENTS.get(type(scalar_op), partial(build_stably, scalar_op))
+        function = REPLACEMENTS.get(type(scalar_op).__name__, partial(build_stably, scalar_op))
         return _map(function, inputs, len(node.outputs))
+    if isinstance(getattr(op, "scalar_op", None), ps.Reciprocal):
+        return [
+            np.asarray(1.0 / inputs[0])
+        ]  # PyTensor may use NumPy's, which keeps integers whole.
     if not any(symbolic) or kind in ("Shape", "Shape_i"):
         return _perform(node, inputs)
     if isinstance(op, CAReduce):
@@ -100,8 +105,16 @@ def _apply(node: Any, inputs: list[Any], checks: list[Tensor]) -> list[Any]:
     if kind == "Dot":
         [products] = _map(pt.mul, [inputs[0][:, :, None], inputs[1][None]], 1)
         return [_fold(pt.add, products, [1])]
+    if kind == "CumOp" and op.mode == "add":
+        return [np.cumsum(inputs[0], axis=op.axis)]
     if kind in MOVERS:
-        return _move(node, inputs, range(len(inputs))[MOVERS[kind]])
+        holders = range(len(inputs))[MOVERS[kind]]
+        indexes = [k for k, held in enumerate(symbolic) if held and k not in holders]
+        return (
+            _looked_up(node, inputs, holders, indexes[0])
+            if indexes
+            else _move(node, inputs, holders)
+        )
     raise NotImplementedError(
         f"The log density uses {op}, which cannot be compiled row by row; "
         "write it with elementwise operations, sums and stacks"
@@ -123,6 +136,16 @@ def _fold(function: Any, array: np.ndarray, axes: list[int]) -> np.ndarray:
     flat = moved.reshape(-1, *moved.shape[len(axes) :])
     layers = [flat[i, ...] for i in range(len(flat))]
     return reduce(lambda total, layer: _map(function, [total, layer], 1)[0], layers)
+
+
+def _looked_up(node: Any, inputs: list[Any], holders: range, position: int) -> list[Any]:
+    """Index by one unknown whole number, as a categorical's y is, by trying each in turn."""
+    index, found = inputs[position], np.array(np.nan)
+    for k in range(max(np.shape(inputs[0]))):
+        tried = [np.full(index.shape, k) if j == position else v for j, v in enumerate(inputs)]
+        is_it = np.fromiter([pt.eq(index.item(), k)], object).reshape(())
+        [found] = _map(pt.switch, [is_it, _move(node, tried, holders)[0], found], 1)
+    return [found]
 
 
 def _move(node: Any, inputs: list[Any], holders: range) -> list[Any]:

@@ -17,14 +17,15 @@ from locallik_pm.graphs import backend
 from locallik_pm.graphs.ops import NumbaOp, Tensor
 
 MOST_LOOPS = 50  # Twice as many compile for half a minute, and run only a tenth faster.
+MOST_REPEATED = 600  # Lines that the loops may add, as each works its own arguments out again.
 INFIX = {
     "Add": "+", "Sub": "-", "Mul": "*", "TrueDiv": "/", "Mod": "%", "IntDiv": "//",
     "LT": "<", "LE": "<=", "GT": ">", "GE": ">=", "EQ": "==", "NEQ": "!=",
     "AND": "&", "OR": "|", "XOR": "^",
 }  # fmt: skip
-ELEMENTARY = ["Exp", "Expm1", "Log", "Log1p", "Log1mexp", "Sin", "Cos"]
-NUMPY = ["Sqrt", "Floor", "Ceil", "Trunc", "Sign", "IsNan", "IsInf", "Tan", "Sinh", "Cosh", "Tanh"]
-NUMPY += ["ArcSin", "ArcCos", "ArcTan", "ArcSinh", "ArcCosh", "ArcTanh", "Log2", "Log10"]
+ELEMENTARY = ["Exp", "Expm1", "Log", "Log1p", "Log1mexp", "Sin", "Cos", "Sinh", "Cosh", "ArcSinh"]
+NUMPY = ["Sqrt", "Floor", "Ceil", "Trunc", "Sign", "IsNan", "IsInf", "Tan", "Tanh"]
+NUMPY += ["ArcSin", "ArcCos", "ArcTan", "ArcCosh", "ArcTanh", "Log2", "Log10"]
 TEMPLATES = {
     **{name: f"elementary.{name.lower()}({{0}})" for name in ELEMENTARY},
     **{name: f"np.{name.lower()}({{0}})" for name in NUMPY},
@@ -113,6 +114,7 @@ class _Program:
         lines = [f"{value}, {value}_at = np.empty(0), np.empty(0)" for value in self._integrals]
         pending, tested = dict(self._expressions), set[str]()
         long = [] if self._integrals else [v for v, text in pending.items() if LONG.match(text)]
+        whole = lines + self._loop(pending, stores, "size")
         for value in long if len(long) <= MOST_LOOPS else ():
             slots = self._slots[value]
             lines += [
@@ -124,7 +126,8 @@ class _Program:
             lines += self._loop(pending, {f"{value}_all[i]": value}, "count")
             lines += [f"vectors.repeat_first({value}_all, count, size)"]
             pending[value] = f"{value}_all[i]"
-        return lines + self._loop(pending, stores, "size")
+        lines += self._loop(pending, stores, "size")
+        return lines if len(lines) - len(whole) <= MOST_REPEATED else whole
 
     def _loop(self, expressions: dict[str, str], stores: dict[str, str], count: str) -> list[str]:
         needed, body = set(stores.values()), [f"{to} = {value}" for to, value in stores.items()]
@@ -133,6 +136,7 @@ class _Program:
                 continue
             needed.update(VALUE.findall(expression))
             if value in self._integrals:  # A row like the last one reuses its integral.
+                needed.update(VALUE.findall(self._integrals[value]))
                 body[:0] = [
                     f"at = np.array(({self._integrals[value]}))",
                     f"if not np.array_equal(at, {value}_at):",
