@@ -14,6 +14,7 @@ from locallik_pm.base.messages import choose, probability
 from locallik_pm.base.status import NAMES, warn_of_failures
 from locallik_pm.families import regions
 from locallik_pm.results import bands, posterior, summary
+from locallik_pm.results.held_out import normal_scores
 from locallik_pm.results.of_y import DistributionOfY
 from locallik_pm.results.predictive import Predictive
 from locallik_pm.results.view import View
@@ -174,6 +175,14 @@ class Fit[Model](DistributionOfY):
     def hazard(self, y: Any, **given: Any) -> xr.DataArray:
         """Return the density over P(Y >= y), shaped (target, y)."""
         return self._of_y("hazard", y, given)
+
+    def zscore(self, y: Any, **given: Any) -> xr.DataArray:
+        """Return one y for each target as a normal score, as on a growth chart.
+
+        A count, or a y with a mass of its own, is placed at the middle of its probability.
+        """
+        view = self._view.under(given)
+        return view.labels.array(normal_scores(view, y), "zscore")
 
     def mean(self, **given: Any) -> xr.DataArray:
         """Return the mean of y; for angles, the mean direction."""
@@ -409,6 +418,31 @@ class Fit[Model](DistributionOfY):
         from locallik_pm.plots.curves import plot_fit
 
         return plot_fit(self._view.under({}), what, prob, quantiles, ax)
+
+    def plot_centiles(
+        self,
+        q: Any = (0.03, 0.1, 0.25, 0.5, 0.75, 0.9, 0.97),
+        *,
+        prob: float | None = None,
+        ax: Axes | None = None,
+    ) -> Axes:
+        """Plot labelled quantiles of y against x, over the data.
+
+        Parameters
+        ----------
+        q : sequence of float
+            The probabilities. For yearly maxima, ``1 - 1 / T`` gives the T-year return level.
+        prob : float, optional
+            That of a confidence band around each curve. By default there is none.
+        ax : matplotlib.axes.Axes, optional
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+        """
+        from locallik_pm.plots.centiles import plot_centiles
+
+        return plot_centiles(self._view.under({}), q, prob, ax)
 
     def plot_density(
         self,

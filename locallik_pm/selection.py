@@ -10,6 +10,7 @@ import pandas as pd
 from locallik_pm.base.status import OK, warn
 from locallik_pm.base.tasks import on_workers
 from locallik_pm.families.catalogue import FIXED
+from locallik_pm.families.distribution import distribution_of
 from locallik_pm.inputs.covariates import SIZES
 from locallik_pm.inputs.parameters import family_name
 from locallik_pm.inputs.specification import Specification, with_smoothing
@@ -94,11 +95,12 @@ def select(
         for one in families
         for order in _listed(degree, "degree")
     ]
-    masses = {b.likelihood.family.support.discrete: b.likelihood.family.name for b in bases}
+    masses = {_rows_with_mass(base): base.likelihood.family.name for base in bases}
     if len(masses) > 1:
         raise ValueError(
-            f"family mixes {masses[True]}, which gives probability masses, with {masses[False]}, "
-            "which gives densities. Their scores cannot be compared; select among each kind apart"
+            f"family mixes {masses[max(masses)]}, which gives probability masses, with "
+            f"{masses[min(masses)]}, which gives densities. Their scores cannot be compared; "
+            "select among each kind apart"
         )
     # Candidates that differ only in smoothing share their sorted and compressed rows.
     bases = [in_memory(base, "select") for base in bases]
@@ -133,6 +135,15 @@ def select(
             "wider windows, a lower degree, or a prior="
         )
     return Selection(table, models)
+
+
+def _rows_with_mass(specification: Specification) -> int:
+    """Count the rows whose score is a probability, and not a density."""
+    likelihood, rows = specification.likelihood, specification.statement.rows.held
+    if not likelihood.family.atoms:
+        return rows.size * likelihood.family.support.discrete
+    atoms = distribution_of(likelihood).atoms([*np.zeros((len(likelihood.eta), 1)), *rows.known])
+    return int((atoms == rows.data[0]).any(axis=0).sum())
 
 
 def _listed(value: Any, name: str) -> list[Any]:

@@ -59,8 +59,8 @@ class Calibration:
         Without it, the objectives are left as they are.
     loadings : ndarray, optional
         On noise that all targets share. Without them, the targets are independent.
-    limits : ndarray
-        Of each entry that is a shape which may be infinite.
+    room : ndarray
+        The move to its limit, of each entry that is a shape which has one. Otherwise infinite.
     bounds : ndarray
         The prior's lower ends, then its upper ones.
     is_level : ndarray
@@ -71,7 +71,7 @@ class Calibration:
     inverse: Floats
     covariance: Floats | None
     loadings: Floats | None
-    limits: Floats
+    room: Floats
     bounds: Floats
     is_level: Mask
 
@@ -99,12 +99,12 @@ class Calibration:
     @cached_property
     def _held(self) -> Mask:
         """Towards an infinite shape the likelihood is flat, so the objective holds such a one."""
-        return np.isfinite(self.limits) & (self._errors > VAGUE) & ~self._bounded
+        return np.isfinite(self.room) & (self._errors > VAGUE) & ~self._bounded
 
     @cached_property
     def _roots(self) -> tuple[Floats, Floats]:
         """How far the objective's argument moves with unit noise, and how far the values do."""
-        moving, identity = ~self._held[:, None] & ~self._held[..., None], np.eye(self.limits.size)
+        moving, identity = ~self._held[:, None] & ~self._held[..., None], np.eye(self.is_level.size)
         plain = square_root(np.where(moving, self.inverse / self._factor[:, None, None], identity))
         wanted = np.where(moving, self._wanted, identity)
         ratio = np.linalg.solve(plain, np.linalg.solve(plain, wanted).mT)
@@ -162,7 +162,8 @@ class Calibration:
     def _flat(self, part: Part, centre: Tensor) -> Tensor:
         own, errors = self.centre[:, part.entries], self._errors[:, part.entries]
         lower, upper = self.bounds[:, part.entries]
-        upper = np.minimum(upper, self.limits[part.entries])
+        room = self.room[:, part.entries]
+        upper = np.minimum(upper, own + np.where(room > 0, room, np.inf))
         margin = np.minimum(MARGIN * np.fmin(errors, abs(own) + 1), (upper - lower) / 4)
         start = own.clip(lower + margin, upper - margin)
         shape = shape_of(part.dims)
@@ -174,7 +175,7 @@ class Calibration:
         """Return the values, with each shape that is held given the distribution of its band."""
         if not self._held.any():
             return values
-        moves, room = self._held * deviation, np.where(self._held, self.limits - self.centre, 1)
+        moves, room = self._held * deviation, np.where(self._held, self.room, 1)
         return values - moves + towards_limit(moves, self._held * self._errors, room, pt)
 
     def potential(

@@ -127,7 +127,7 @@ def _drawing(likelihood: Likelihood, limits: Mapping[str, Floats], dtype: str) -
         state = inputs[:-1]
         if not truncated:
             return distribution.draw(state, rng).clip(low, high)
-        ends = start - family.support.discrete, end
+        ends = family.before(start), end
         below, within = (np.exp(distribution.tails(state, side)[0]) for side in ends)
         return distribution.ppf(state, rng.uniform(below, within)).clip(low, high)
 

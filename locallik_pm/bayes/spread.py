@@ -92,20 +92,20 @@ class Spread:
 
     def around(self, targets: Ints, owners: Ints) -> Calibration:
         """Return the calibration of some targets. The user's coefficients have the owner -1."""
-        own, (limits, bounds) = self.gaussian.uncertainty, self._ends(owners)
+        own, (room, bounds) = self.gaussian.uncertainty, self._ends(self.centre[targets], owners)
         is_level, covariance, loadings = self.problem.basis.parent < 0, None, None
         if self.calibrate:
             loadings = (
                 self._unscaled_loadings(targets) if owners.min() < 0 else self.loadings[targets]
             )
             covariance = loadings @ loadings.mT
-        limits = np.where(is_level, limits, np.inf)
+        room = np.where(is_level, room, np.inf)
         return Calibration(
             self.centre[targets],
             own.inverse[targets],
             covariance,
             loadings,
-            limits,
+            room,
             bounds,
             is_level,
         )
@@ -133,11 +133,13 @@ class Spread:
             shared.inverse[None],
             covariance,
             None,
-            *self._ends(owners),
+            *self._ends(shared.values[None], owners),
             owners >= 0,
         )
 
-    def _ends(self, owners: Ints) -> tuple[Floats, Floats]:
+    def _ends(self, centre: Floats, owners: Ints) -> tuple[Floats, Floats]:
         prior, none = self.problem.statement.prior, np.full((owners.size, 2), [-np.inf, np.inf]).T
         bounds = np.where(owners < 0, none, prior.bounds(owners)) if prior else none
-        return np.where(owners < 0, np.inf, self.problem.likelihood.limits[owners]), bounds
+        return np.where(
+            owners < 0, np.inf, self.problem.likelihood.to_limit(centre, owners)
+        ), bounds

@@ -92,7 +92,7 @@ def add_targets(
         around = spread.around(good, owners)
         free = around.free(parts_of(names, problem, good, coef), shift[good], noise)
         centre = around.centre if spread.calibrate else None
-        walled = spread.calibrate and problem.likelihood.conditions
+        walled = spread.calibrate and problem.likelihood.is_constrained
         test = partial(is_possible, problem, points[good]) if walled else None
         total += around.potential(free, partial(local, points[good], centre), test)
         values = among_all(around.bent(free.values, free.deviation), good, len(points))

@@ -6,7 +6,7 @@ from locallik_pm.base.arrays import Floats
 from locallik_pm.base.status import INVALID, NOT_CONVERGED, OK, RANK_DEFICIENT, UNBOUNDED
 from locallik_pm.compiled.jit import inner, merged
 from locallik_pm.compiled.vectors import add_multiple, copy
-from locallik_pm.engine.linear import orthogonalise, set_identity, to_working
+from locallik_pm.engine.linear import from_working, orthogonalise, set_identity, to_working
 from locallik_pm.engine.newton import COLLAPSING, SINGULAR, find_step, maximise, sharpness_of
 from locallik_pm.engine.state import Model, Penalty, Workspace
 from locallik_pm.engine.sums import evaluate, use_rows
@@ -19,6 +19,10 @@ FEWEST_SAMPLED, SAMPLED = 512, 128  # Rows in a sample; and for each coefficient
 LEAST_THINNING = 8  # A larger share of the window would save too little time.
 WARM_PIVOT = 1e-7  # Nearer to singular, only an orthogonal design can tell the rank.
 FIRST_FLOOR, LEVELS, LEAST_LEVELS = 1e-2, 9, 6  # Of the mean weight, then a tenth at each level.
+FIRST_REACH, DOUBLINGS = 0.25, 16  # In moderate changes: the moves that look for the support.
+# A row's information at a maximum: so little that another start may beat it; and none at all.
+DOUBTFUL, FLAT = 1e-3, 1e-9
+SURE_ROWS = 100.0  # Fewer often have a maximum on each side of no skew.
 
 
 @inner
@@ -44,16 +48,37 @@ def from_neighbor(model: Model, penalty: Penalty, work: Workspace, start: Floats
 
 
 @inner
-def _in_stages(model: Model, penalty: Penalty, work: Workspace) -> None:
+def _reach_support(model: Model, penalty: Penalty, work: Workspace) -> None:
+    """Where the support depends on the parameters, move one level until it holds every row."""
+    coef = work.here.coef
+    if not model.constrained or not np.isnan(evaluate(model, penalty, work, work.here)):
+        return
+    for doubling in range(DOUBLINGS):
+        for j in range(model.base.size):
+            c = model.basis.starts[j]
+            for side in (1.0, -1.0):
+                if c == model.basis.starts[j + 1]:
+                    continue
+                before = coef[c]
+                coef[c] += side * FIRST_REACH * 2.0**doubling * model.unit[c]
+                allowed = penalty.lower[c] < coef[c] < penalty.upper[c]
+                if allowed and not np.isnan(evaluate(model, penalty, work, work.here)):
+                    return
+                coef[c] = before
+
+
+@inner
+def _in_stages(model: Model, penalty: Penalty, work: Workspace, start: Floats) -> None:
     """Fit a constant location, then its polynomial, then the other parameters likewise.
 
     A narrow scale that is held would make the way there steep, or bumpy, so it starts out blunt.
     """
-    _begin(penalty, work, model.start)
+    _begin(penalty, work, start)
     is_blunt = False
     for j in range(model.base.size):
         work.base[j] = model.blunt[j]
         is_blunt |= model.blunt[j] != model.base[j]
+    _reach_support(model, penalty, work)
     for stage in range(LAST_STAGE):
         entering = waiting = False
         for c in range(work.free.size):
@@ -66,6 +91,7 @@ def _in_stages(model: Model, penalty: Penalty, work: Workspace) -> None:
     if is_blunt:
         maximise(model, penalty, work, STAGE_STEPS, ROUGHLY)
     copy(model.base, work.base, model.base.size)
+    _reach_support(model, penalty, work)
 
 
 @inner
@@ -75,7 +101,7 @@ def _swap_to_front(line: Floats, count: int, spacing: int) -> None:
 
 
 @merged
-def _from_sample(model: Model, penalty: Penalty, work: Workspace) -> int:
+def _from_sample(model: Model, penalty: Penalty, work: Workspace, start: Floats) -> int:
     """In a large window, take the first steps on evenly spaced rows, moved to its front."""
     window, size = work.window, work.size[0]
     count = FEWEST_SAMPLED + SAMPLED * work.step.size
@@ -89,11 +115,12 @@ def _from_sample(model: Model, penalty: Penalty, work: Workspace) -> int:
         for j in range(len(table)):
             _swap_to_front(table[j], count, spacing)
     use_rows(work, count)
-    _in_stages(model, penalty, work)
+    _in_stages(model, penalty, work, start)
     status = maximise(model, penalty, work, STAGE_STEPS, ROUGHLY)
     use_rows(work, size)
     if status != OK:
         return NOT_CONVERGED
+    _reach_support(model, penalty, work)
     status = maximise(model, penalty, work, STAGE_STEPS, FULLY)
     # The sample's polynomial can be wild at rows that it lacks, which would pass for a collapse.
     return NOT_CONVERGED if sharpness_of(model, work) > COLLAPSING else status
@@ -101,23 +128,75 @@ def _from_sample(model: Model, penalty: Penalty, work: Workspace) -> int:
 
 @merged
 def from_scratch(model: Model, penalty: Penalty, work: Workspace) -> int:
-    """Fit from a start that owes nothing to other targets, and return the status."""
+    """Fit from starts that owe nothing to other targets, and return the status."""
     if not orthogonalise(model, penalty, work):
         return RANK_DEFICIENT
-    status = _from_sample(model, penalty, work)
+    best = unfinished = -np.inf
+    verdict, least = INVALID, 0.0
+    for k in range(len(model.starts)):
+        status = _from_start(model, penalty, work, model.starts[k])
+        if len(model.starts) == 1 and not model.swap.size:
+            return status
+        if status == OK and model.swap.size:
+            status = _put_in_order(model, penalty, work)
+        information = _least_information(model, penalty, work)
+        value = evaluate(model, penalty, work, work.here)
+        if status != OK and (value > unfinished or k == 0):
+            unfinished, verdict = value, status
+        if status == OK and value > best:
+            best, least = value, information
+            copy(work.here.coef, work.best, work.best.size)
+        if least > DOUBTFUL and work.n_eff[0] >= SURE_ROWS and not model.thorough:
+            break
+    if best == -np.inf or (least < FLAT and unfinished > best):
+        return verdict
+    copy(work.best, work.here.coef, work.best.size)
+    evaluate(model, penalty, work, work.here)
+    return OK
+
+
+@inner
+def _least_information(model: Model, penalty: Penalty, work: Workspace) -> float:
+    """Return the least that a row tells of a moderate change, in the Hessian that was factored."""
+    least = np.inf
+    for c in range(work.step.size):
+        # Towards an infinite shape, the likelihood is rightly flat.
+        if work.moving[c] and not (penalty.upper[c] < np.inf and penalty.lower[c] == -np.inf):
+            least = min(least, (work.factor[c, c] * model.unit[c]) ** 2 / work.n_eff[0])
+    return least
+
+
+@inner
+def _put_in_order(model: Model, penalty: Penalty, work: Workspace) -> int:
+    """Exchange a mixture's labels if they are out of order, and find the maximum from there."""
+    for attempt in range(2):
+        from_working(work.triangle, work.here.coef, work.spare)
+        if work.spare[0] <= work.spare[model.swap[0]]:
+            return OK
+        for c in range(work.spare.size):
+            work.trial.coef[c] = model.flip[c] * work.spare[model.swap[c]]
+        _begin(penalty, work, work.trial.coef)
+        if attempt or maximise(model, penalty, work, MAX_STEPS, FULLY) != OK:
+            break
+    return NOT_CONVERGED
+
+
+@merged
+def _from_start(model: Model, penalty: Penalty, work: Workspace, start: Floats) -> int:
+    status = _from_sample(model, penalty, work, start)
     if status == OK or (status == UNBOUNDED and not model.constrained):
         return status
-    _in_stages(model, penalty, work)
+    _in_stages(model, penalty, work, start)
     status = maximise(model, penalty, work, MAX_STEPS, FULLY)
     if not model.constrained or status == OK:
         return status
-    if _ease_in(model, penalty, work):
+    if _ease_in(model, penalty, work, start):
         return OK
     return UNBOUNDED if status == UNBOUNDED else INVALID
 
 
 @merged
-def _ease_in(model: Model, penalty: Penalty, work: Workspace) -> bool:
+def _ease_in(model: Model, penalty: Penalty, work: Workspace, start: Floats) -> bool:
     """Approach the edge of the valid set, which rows of negligible weight hold, from inside.
 
     Their weights are raised to a floor that falls, as in a barrier method: to 1e-10 of the mean,
@@ -125,7 +204,8 @@ def _ease_in(model: Model, penalty: Penalty, work: Workspace) -> bool:
     """
     weight, own, size = work.window.weight, work.window.spare, work.size[0]
     copy(weight, own, size)
-    _begin(penalty, work, model.start)
+    _begin(penalty, work, start)
+    _reach_support(model, penalty, work)
     floor = FIRST_FLOOR * work.n_eff[0] / size
     reached = 0
     while reached < LEVELS:

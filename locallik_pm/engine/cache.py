@@ -11,9 +11,10 @@ from locallik_pm.problems.local import Arranged
 
 @dataclass
 class Cache:
-    """Starts, by the predictors that are free; trees, by those and whether they hold products."""
+    """Starts and best constants, by the predictors that are free; and trees, by those too."""
 
     starts: dict[tuple[bool, ...], tuple[Floats, Floats]] = field(default_factory=dict)
+    best: dict[tuple[int, ...], Floats] = field(default_factory=dict)
     trees: dict[object, tuple[Mapping[int, float], tuple[Blocks, Blocks]]] = field(
         default_factory=dict
     )

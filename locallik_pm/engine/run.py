@@ -19,11 +19,15 @@ from locallik_pm.engine.driver import (
     Solution,
     solve_targets,
 )
+from locallik_pm.engine.start import is_searched, starting_point
 from locallik_pm.engine.state import Model
 from locallik_pm.engine.translate import model_of, penalty_of
 from locallik_pm.problems.local import LocalProblem
+from locallik_pm.problems.terms import Local
+from locallik_pm.smoothing.geometry import Geometry, Smoothing
 from locallik_pm.smoothing.kernels import CUSTOM, GAUSSIAN
 from locallik_pm.smoothing.tree import spatial_order
+from locallik_pm.smoothing.weights import Weights
 from locallik_pm.smoothing.windows import custom_weights
 
 # In rows times coefficients: a quick target; a job not worth a thread; about 0.1 s of work.
@@ -33,6 +37,7 @@ RUN, LONG_RUN = 20, 100
 OVERHEAD_ROWS = 50  # What a target costs besides its rows.
 TASKS_PER_THREAD = 5  # Enough to even out their lengths.
 COMPRESSED_ROWS, BUILD_PASSES = 1200, 4  # What a compressed window costs; and its trees.
+SEARCHED_ROWS = 1000  # Enough to tell one maximum from another.
 
 
 def _no_integers() -> Ints:
@@ -157,7 +162,7 @@ def _solve_here(
     out: Solution,
 ) -> None:
     space, kernel = problem.space, problem.smoothing.kernel
-    model, penalty = model_of(problem), penalty_of(problem)
+    model, penalty = model_of(problem, best_constants(problem)), penalty_of(problem)
     trees = _trees(problem, model, job, window, order.size)
     if len(trees[0].ranges):
         effort *= min(FEWEST_COMPRESSED / window, 1)
@@ -184,6 +189,33 @@ def _solve_here(
             order, run, max(effort / TASK, 1 if threads == 1 else TASKS_PER_THREAD * threads)
         )
         on_threads(task, parts, "Fitting", lambda: stop.fill(1))
+
+
+def best_constants(problem: LocalProblem) -> Floats | None:
+    """Return a rugged family's best fit that ignores x, from many starts on a sample of the rows.
+
+    It is None where it would add nothing, as for that fit itself.
+    """
+    term, rows = problem.term, problem.rows
+    if not is_searched(problem) or not (
+        np.ptp(rows.geometry.limits, axis=0).any() or any(term.degrees)
+    ):
+        return None
+    found = cache_of(rows).best
+    if term.predictors not in found:
+        sample = np.arange(0, rows.observations.size, rows.observations.size // SEARCHED_ROWS + 1)
+        geometry = Geometry.on_line(np.zeros(sample.size), Weights(sample.size))
+        few = rows.moved(sample, geometry)
+        few = replace(
+            few, observations=replace(few.observations, regressors=np.empty((0, sample.size)))
+        )
+        constant = Local(term.predictors, (0,) * len(term.predictors), Smoothing(span=np.inf))
+        solved = solve(replace(problem, rows=few, term=constant), np.zeros((1, 1)))
+        best = starting_point(problem)[0]
+        if solved.status[0] == OK:
+            best[list(term.predictors)] = solved.coef[0]
+        found[term.predictors] = best
+    return found[term.predictors]
 
 
 def _trees(

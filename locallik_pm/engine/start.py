@@ -12,6 +12,7 @@ from locallik_pm.base.matrices import packed_index
 from locallik_pm.base.messages import choose
 from locallik_pm.engine.cache import cache_of
 from locallik_pm.families.likelihood import Likelihood
+from locallik_pm.families.support import REALS
 from locallik_pm.problems.local import Arranged, LocalProblem
 from locallik_pm.problems.observations import Observations
 
@@ -19,15 +20,46 @@ SURVEYED, QUANTILES = 500, (np.arange(32) + 0.5) / 32  # Rows to rank; and where
 NEARBY = np.array([0.0, -0.5, 0.5, -1, 1, -2, 2, -4, 4])  # Changes of a logarithm.
 SHAPE_COST = 0.02  # A shape that runs off towards a limit gains little, and is a poor start.
 ANGLES, RANDOM_GUESSES = np.linspace(-np.pi, np.pi, 16), 200
+APART = 0.3  # In moderate changes: how far each part of a mixture starts from their middle.
+SCATTERED = 6  # Random starts, beside those along each axis.
 
 
 def starting_point(problem: LocalProblem) -> tuple[Floats, Floats]:
     """Return a constant for each predictor that suits all rows, and a moderate change in each."""
     eta, unit = _suiting_all(problem)
+    if (swap := problem.likelihood.swap) and problem.likelihood.family.init is None:
+        eta = eta + APART * unit * (np.eye(eta.size)[swap[0][0]] - np.eye(eta.size)[0])
     held = dict.fromkeys(problem.rows.offsets.keys() - problem.term.predictors, 0.0) | dict(
         problem.fixed
     )
     return np.array([held.get(j, value) for j, value in enumerate(eta)]), unit
+
+
+def is_searched(problem: LocalProblem) -> bool:
+    """Tell whether a term frees a rugged family's location with other parameters."""
+    family, own = problem.likelihood.family, problem.term.predictors
+    return family.rugged and family.init is None and 0 in own and len(own) > 1
+
+
+def starting_points(problem: LocalProblem, best: Floats | None) -> Floats:
+    """Return constants to start from, shaped (start, predictor): the `best` first, if known.
+
+    A rugged family also gets each signed shape reversed. Its search for the best has many more.
+    """
+    likelihood, own = problem.likelihood, list(problem.term.predictors)
+    eta, unit = starting_point(problem)
+    if not likelihood.family.rugged:
+        return eta[None]
+    starts, axes = [eta] if best is None else [best, eta], np.eye(eta.size)
+    for block in likelihood.blocks[1:]:
+        j = block.predictors[0]
+        if j in own and not block.vector and likelihood.family.by_name[block.name].values == REALS:
+            sides = [-np.sign(starts[0][j])] if starts[0][j] else [-1.0, 1.0]
+            starts += [starts[0] + axes[j] * (side * unit[j] - starts[0][j]) for side in sides]
+    if best is None and is_searched(problem):
+        scattered = np.random.default_rng(0).standard_normal((SCATTERED, eta.size))
+        starts += [*(eta + np.r_[axes[own[1:]], -axes[own[1:]], scattered] * unit)]
+    return np.array(starts)
 
 
 def blunt_base(problem: LocalProblem, base: Floats) -> Floats:
@@ -100,7 +132,7 @@ def _sweep(likelihood: Likelihood, sample: _Sample, free: Mask) -> Floats:
     """Improve one predictor at a time: twice among all the candidates, then nearby."""
     logs, plain = _candidates(sample.responses)
     eta = np.zeros(free.size)
-    may_be_invalid = likelihood.conditions or not likelihood.family.recipe
+    may_be_invalid = likelihood.is_constrained or not likelihood.family.recipe
     if may_be_invalid and sample.scores(eta[None])[0] == -np.inf:
         points = _valid_guesses(plain, free.size) * free
         eta = points[sample.scores(points).argmax()]
@@ -109,11 +141,19 @@ def _sweep(likelihood: Likelihood, sample: _Sample, free: Mask) -> Floats:
             far = ANGLES if block.period else (logs if block.unit_free else plain)
             cost = SHAPE_COST * (block.unit_free and block is not likelihood.blocks[0])
             for j in filter(free.item, block.predictors):
+                # A mixture is tried with its parts alike, lest one of them collapse onto a row.
+                partner, sign = likelihood.swap[j] if likelihood.swap and free.all() else (j, 1.0)
+                # A signed shape stays at 0: with x ignored, another value may lead up a ridge.
+                signed = -np.inf < likelihood.floors[j] < 0 and block.link == "identity"
+                if partner < j or sign < 0 or signed:
+                    continue
                 tried = np.append(eta[j], far - sample.offsets[j].sum() / QUANTILES.size)
                 if nearby:
                     tried = eta[j] + NEARBY if block.unit_free else eta[j] * 2.0**NEARBY
-                points = np.where(np.arange(eta.size) == j, tried[:, None], eta)
-                eta[j] = tried[(sample.scores(points) - cost * abs(tried)).argmax()]
+                inside = (likelihood.floors[j] < tried) & (tried < likelihood.limits[j])
+                tried = tried[inside] if inside.any() else tried
+                points = np.where(np.isin(range(eta.size), [j, partner]), tried[:, None], eta)
+                eta[[j, partner]] = tried[(sample.scores(points) - cost * abs(tried)).argmax()]
     return eta
 
 

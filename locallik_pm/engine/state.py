@@ -23,7 +23,12 @@ class Model(NamedTuple):
     blunt: Floats  # The same, but with any scale that is held as wide as if x told nothing.
     regressors: int  # Where they begin in the table.
     basis: Basis
-    start: Floats
+    starts: Floats  # Shaped (start, coefficient). Later ones are tried while the fit is in doubt,
+    thorough: bool  # or else always.
+    swap: (
+        Ints  # Unless empty, the coefficient that takes each one's place if a mixture's labels are
+    )
+    flip: Floats  # exchanged, and its factor. The first coefficient must be below its partner.
     unit: Floats  # A moderate change in each coefficient.
     norm: Floats  # The typical size of its column.
     capped: Mask  # Whether a step of many units is too far to try.
@@ -91,6 +96,7 @@ class Workspace(NamedTuple):
     trial: Point
     step: Floats
     spare: Floats  # As long as a step.
+    best: Floats  # The best maximum from any start so far.
     free: Mask
     moving: Mask
     factor: Floats  # Cholesky's, of the information.
@@ -116,7 +122,7 @@ class Last(NamedTuple):
 def make_last(space: Space, model: Model) -> Last:
     """Allocate for a run that has not begun."""
     shift, stretch = np.empty((2, space.metric.size))
-    return Last(np.full(1, -1), np.zeros(1), shift, stretch, *np.zeros((4, model.start.size)))
+    return Last(np.full(1, -1), np.zeros(1), shift, stretch, *np.zeros((4, model.unit.size)))
 
 
 def make_slots(model: Model) -> Floats:
@@ -129,7 +135,7 @@ def make_slots(model: Model) -> Floats:
 
 def make_workspace(space: Space, model: Model, room: int) -> Workspace:
     """Allocate for windows of up to `room` rows."""
-    count, k = model.start.size, model.base.size
+    count, k = model.unit.size, model.base.size
     slots = make_slots(model)
     outputs = slots[k + model.columns : -1]
     return Workspace(
@@ -152,6 +158,7 @@ def make_workspace(space: Space, model: Model, room: int) -> Workspace:
         trial=Point(np.empty(count), np.empty(count), np.empty((count, count))),
         step=np.empty(count),
         spare=np.empty(count),
+        best=np.empty(count),
         free=np.empty(count, np.bool_),
         moving=np.empty(count, np.bool_),
         **{m: np.empty((count, count)) for m in ("factor", "triangle", "inverse", "bread", "meat")},

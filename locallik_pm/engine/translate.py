@@ -5,24 +5,28 @@ from typing import Any
 
 import numpy as np
 
-from locallik_pm.base.arrays import Mask
-from locallik_pm.engine.start import blunt_base, starting_point
+from locallik_pm.base.arrays import Floats, Ints, Mask
+from locallik_pm.engine.start import blunt_base, is_searched, starting_point, starting_points
 from locallik_pm.engine.state import Model, Penalty
 from locallik_pm.families.likelihood import Likelihood
 from locallik_pm.families.prior import Landmarks, Prior
 from locallik_pm.problems.local import LocalProblem
 from locallik_pm.smoothing.basis import Basis, Shape, make_basis
 
+SPLIT_ROWS = 4000  # On fewer, a function for one scale or shape alone does not repay compiling.
 WARM_ROWS = 15.0  # For each coefficient, where the objective may not be concave.
 
 
-def model_of(problem: LocalProblem) -> Model:
-    """Return the likelihood, its data and a start."""
+def model_of(problem: LocalProblem, best: Floats | None = None) -> Model:
+    """Return the likelihood, its data and its starts: first the `best` constants, if known."""
     rows, basis = problem.rows, problem.basis
-    function, count = problem.likelihood.rows.function, len(problem.likelihood.eta)
+    likelihood, own = problem.likelihood, problem.term.predictors
+    repaid = 0 in own or problem.size > SPLIT_ROWS
+    function = likelihood.rows_in(own) if repaid else likelihood.rows.function
+    count = len(likelihood.eta)
     columns = function.inputs - count
     places = {j: columns + k for k, j in enumerate(rows.offsets)}
-    eta, unit = starting_point(problem)
+    starts, unit = starting_points(problem, best), starting_point(problem)[1]
     norm = rows.norms[basis.regressor]
     structure = _structure(problem.likelihood, problem.shape)
     base = np.array([problem.fixed.get(j, 0.0) for j in range(count)], float)
@@ -35,7 +39,8 @@ def model_of(problem: LocalProblem) -> Model:
         blunt=blunt_base(problem, base),
         regressors=columns + len(places),
         basis=basis,
-        start=np.where(_is_intercept(basis), eta[basis.owner], 0.0),
+        starts=np.ascontiguousarray(np.where(_is_intercept(basis), starts[:, basis.owner], 0.0)),
+        thorough=is_searched(problem) and best is None,
         unit=unit[basis.owner] / norm,
         norm=norm,
         **structure,
@@ -49,20 +54,34 @@ def _is_intercept(basis: Basis) -> Mask:
 @lru_cache(maxsize=256)
 def _structure(likelihood: Likelihood, shape: Shape) -> dict[str, Any]:
     """Return the fields of a `Model` that do not depend on the data."""
-    basis, degrees = make_basis(shape), shape.degrees
+    basis, degrees, family = make_basis(shape), shape.degrees, likelihood.family
     blocks = [block for block in likelihood.blocks if degrees[block.predictors[0]] is not None]
     ends = [block.predictors.stop for block in likelihood.blocks]
     concave = len(blocks) == 1 or likelihood.links is None
     warm_rows = 0.0 if concave else WARM_ROWS * basis.owner.size
+    # A scale or a shape alone has one maximum, even where a robust location has several.
+    single = family.unimodal or (degrees[0] is None and not family.rugged)
     # A fit from scratch frees the first parameter's intercept, the rest of it, then the others so.
     later, intercept = basis.owner >= blocks[0].predictors.stop, _is_intercept(basis)
     return {
         "capped": likelihood.unit_free[basis.owner],
         "stage": np.select([~later & intercept, ~later, intercept], [0, 1, 2], 3),
         "group": np.searchsorted(ends, basis.owner, "right") * (likelihood.links is not None),
-        "constrained": bool(likelihood.conditions),
-        "warm_rows": warm_rows if likelihood.family.unimodal else np.inf,
+        "constrained": likelihood.is_constrained,
+        "warm_rows": warm_rows if single and (concave or not family.rugged) else np.inf,
+        **dict(zip(("swap", "flip"), _exchange(likelihood, basis), strict=True)),
     }
+
+
+def _exchange(likelihood: Likelihood, basis: Basis) -> tuple[Ints, Floats]:
+    """Return each coefficient's partner in a mixture, and its factor: 0 if it has no partner."""
+    owners, moved = basis.owner, {j for j, own in enumerate(likelihood.swap) if own != (j, 1.0)}
+    if not moved or not moved <= set(owners):
+        return np.empty(0, np.int64), np.empty(0)
+    terms = list(map(tuple, np.c_[basis.regressor, basis.powers]))
+    place = {key: c for c, key in enumerate(zip(owners, terms, strict=True))}
+    partners = np.array([place.get((likelihood.swap[j][0], t), -1) for j, t in place], np.int64)
+    return partners.clip(0), np.array([likelihood.swap[j][1] for j in owners]) * (partners >= 0)
 
 
 def penalty_of(problem: LocalProblem) -> Penalty:
@@ -80,4 +99,5 @@ def _by_coefficient(likelihood: Likelihood, prior: Prior | None, shape: Shape) -
     landmarks = prior.landmarks if prior else [Landmarks()] * len(shape.degrees)
     lower, upper, *rest = np.array(landmarks)[basis.owner].T.copy()
     limit = np.where(_is_intercept(basis), likelihood.limits[basis.owner], np.inf)
-    return present | (limit < np.inf), lower, np.minimum(upper, limit), *rest
+    floor = np.where(_is_intercept(basis), likelihood.floors[basis.owner], -np.inf)
+    return present | (limit < np.inf), np.maximum(lower, floor), np.minimum(upper, limit), *rest

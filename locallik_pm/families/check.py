@@ -8,9 +8,10 @@ import numpy as np
 from locallik_pm.base.arrays import Floats
 from locallik_pm.base.messages import choose
 from locallik_pm.families import catalogue, functions
+from locallik_pm.families.distribution import distribution_of
 from locallik_pm.families.family import Family
 from locallik_pm.families.likelihood import Likelihood, likelihood_for
-from locallik_pm.families.support import Integers
+from locallik_pm.families.support import Interval
 
 TOLERANCE, POINTS = 1e-5, 3
 NODES, GRID_NODES = 40_000, 160_000  # Of the rule over y; and over a vector y.
@@ -18,6 +19,10 @@ REACH = {"vector": 5.0, "line": 22.0, "part": 5.2}  # Its ends, in asinh of the 
 NEGLIGIBLE, STEP = 1e-16, 1e-4  # A share of the greatest mass; the step of a finite difference.
 # What the rule's own error allows between a declared part and the same from the density.
 SLOPES, TAILS, MOMENTS, ROUNDING = 1e-3, 1e-4, 1e-2, 1e-7
+SIGNED_SHARE = 0.3  # Of a shape that has limits on both sides: further out, its tails are too long.
+CLEARANCE = 0.8  # Above the floor of a log shape, near which a Box-Cox t is less exact.
+FAR_END = 10.0  # Beyond an end that the parameters put so far out, the rule may as well go on.
+SIZES = {"categorical": (3,), "ordinal": (4,), "multivariate_normal": (2,)}
 
 
 def check_family(family: Family | str, known: Mapping[str, float] | None = None) -> None:
@@ -40,7 +45,7 @@ def check_family(family: Family | str, known: Mapping[str, float] | None = None)
     """
     if isinstance(family, str):
         name = choose(family, catalogue.NAMES, "family")
-        family = catalogue.built_in(name, {"categorical": 3, "multivariate_normal": 2}.get(name))
+        family = catalogue.built_in(name, *SIZES.get(name, ()))
     given = {
         p.name: p.default or (7.0 if p.values.discrete else p.values.inner_point)
         for p in family.parameters
@@ -52,7 +57,6 @@ def check_family(family: Family | str, known: Mapping[str, float] | None = None)
     links = tuple(parameter.link for parameter in family.parameters if parameter.link)
     likelihood = likelihood_for(family, links, tuple(given), ())
     values = list(given.values())
-    ys, log_weight = _rule(family, given)
 
     problems: dict[str, str] = {}
     with np.errstate(all="ignore"):
@@ -61,7 +65,7 @@ def check_family(family: Family | str, known: Mapping[str, float] | None = None)
                 f"{name} = {np.round(likelihood.function([graph])(*eta, *values), 3).tolist()}"
                 for name, graph in likelihood.reported.items()
             )
-            found = _examine(likelihood, eta, values, ys, log_weight)
+            found = _examine(likelihood, eta, values, *_rule(likelihood, [*eta, *values]))
             problems = {kind: f"{text} (at {place})" for kind, text in found.items()} | problems
     if problems:
         raise ValueError(
@@ -69,22 +73,25 @@ def check_family(family: Family | str, known: Mapping[str, float] | None = None)
         )
 
 
-def _rule(family: Family, known: Mapping[str, float]) -> tuple[Sequence[Floats], Floats]:
+def _rule(likelihood: Likelihood, state: list[float]) -> tuple[Sequence[Floats], Floats]:
     """Return nodes and log weights of a plain fine rule, unlike the one that fitting uses."""
-    support = family.support
-    if isinstance(support, Integers):
-        lower, upper = support.ends(known)
+    family, distribution = likelihood.family, distribution_of(likelihood)
+    lower, upper = distribution.ends(state)
+    if family.recipe and family.ends:
+        lower, upper = (end if abs(end) < FAR_END else end * np.inf for end in (lower, upper))
+    if family.support.discrete:
         lower = lower if lower > -np.inf else min(upper, NODES / 2) - NODES
         y = np.arange(lower, min(upper, lower + NODES) + 1.0)
         return [y], np.zeros(y.size)
-    width = family.width or 1
+    support, width, atoms = Interval(lower, upper), family.width or 1, distribution.atoms(state)
     steps = round(GRID_NODES ** (1 / width)) if width > 1 else NODES
     kind = "line" if (support.lower, support.upper) == (-np.inf, np.inf) else "part"
     reach = REACH["vector" if width > 1 else kind]
     edges = support.from_line(np.sinh(np.linspace(-1, 1, 2 * steps + 1) * reach))
     y, weight = edges[1::2], np.diff(edges[::2])
-    inside = (weight > 0) & (y > support.lower) & (y < support.upper)
-    grids = [np.meshgrid(*[array[inside]] * width) for array in (y, weight)]
+    inside = (weight > 0) & (y > support.lower) & (y < support.upper) & ~np.isin(y, atoms)
+    y, weight = np.r_[y[inside], atoms], np.r_[weight[inside], np.ones(atoms.size)]
+    grids = [np.meshgrid(*[array[y.argsort()]] * width) for array in (y, weight)]
     return [grid.ravel() for grid in grids[0]], np.log(grids[1]).sum(axis=0).ravel()
 
 
@@ -95,7 +102,11 @@ def _valid_points(likelihood: Likelihood, known: list[float]) -> Floats:
     )
     tries[:100] = abs(tries[:100])  # Larger shapes have lighter tails, which a fixed rule can hold.
     y = [likelihood.family.support.inner_point] * (likelihood.family.width or 1)
-    valid = likelihood.valid(tries.T, known)
+    tries[:, np.isfinite(likelihood.floors) & (likelihood.floors < 0)] *= SIGNED_SHARE
+    inside = (likelihood.floors + CLEARANCE * (likelihood.floors > 0) < tries) & (
+        tries < likelihood.limits
+    )
+    valid = likelihood.valid(tries.T, known) & inside.all(axis=1)
     finite = valid & np.isfinite(likelihood.log_likelihood(*tries.T, *y, *known)[0])
     if not valid.any():
         raise ValueError(
@@ -120,6 +131,8 @@ def _examine(
         else "the log density and the support"
     )
     density = likelihood.log_likelihood(*eta, *ys, *known)[0]
+    if family.ends:  # Rounding can put a node just beyond an end that moves.
+        density = np.fmax(density, -np.inf)
     moderate = np.all([(abs(y) < 30) & ((abs(y) > 1e-3) | (y == 0)) for y in ys], axis=0)
     if (bad := moderate & ~(density < np.inf)).any() or not np.isfinite(density).any():
         where = ys[0][bad.argmax()]
@@ -183,7 +196,8 @@ def _declared_parts(
     family, values, problems = likelihood.family, likelihood.values, {}
     if family.tails:
         tails = likelihood.function(functions.tails(family, likelihood.y, values), likelihood.y)
-        below = mass.cumsum()[some] - mass[some] * (0.0 if family.support.discrete else 0.5)
+        whole = np.isin(ys[0][some], distribution_of(likelihood).atoms([*eta, *known]))
+        below = mass.cumsum()[some] - mass[some] * ~(whole | family.support.discrete) / 2
         if not np.allclose(
             np.exp(tails(*eta, *known, ys[0][some])), [below, 1 - below], atol=TAILS
         ):

@@ -95,3 +95,23 @@ geometric = Family(
     pymc=lambda pm, p: pm.Geometric.dist(p),
     natural=(NaturalForm(Y, lambda p: [pt.log1p(-p)], lambda eta: [-pt.expm1(eta)]),),
 )
+
+
+def _log_rising(x: Tensor, count: Tensor) -> Tensor:
+    """Return log(x (x + 1) ... (x + count - 1) / x^count), which keeps its digits for a large x."""
+    return (x + count - 0.5) * pt.log1p(count / x) + stirling(x + count) - stirling(x) - count
+
+
+beta_binomial = Family(
+    "beta_binomial",
+    (*binomial.parameters, Parameter("kappa", LOG, SHAPE, floor=1e-3, limit=POISSON_ALPHA)),
+    logp=lambda y, n, p, kappa: (
+        _binomial_logp(y, n, p)
+        + _log_rising(p * kappa, y)
+        + _log_rising((1.0 - p) * kappa, n - y)
+        - _log_rising(kappa, n)
+    ),
+    support=binomial.support,
+    moments=lambda n, p, kappa: (n * p, n * p * (1.0 - p) * (kappa + n) / (kappa + 1.0)),
+    pymc=lambda pm, n, p, kappa: pm.BetaBinomial.dist(p * kappa, (1.0 - p) * kappa, n),
+)

@@ -147,10 +147,18 @@ class Distribution:
             self._slopes[name, order] = likelihood.function(cells, t, *functions.flat(terms))
         return self._slopes[name, order](*state, 0.0, *(row for rate in rates for row in rate))
 
-    def ends(self, state: Sequence[Any]) -> tuple[Any, Any]:
-        """Return the least and greatest possible y."""
-        known = state[len(self.likelihood.eta) :]
-        return self.family.support.ends(dict(zip(self.likelihood.known, known, strict=True)))
+    @cached_property
+    def _landmarks(self) -> ArrayFunction:
+        atoms = self.family.atoms(*self.likelihood.values) if self.family.atoms else ()
+        return self.likelihood.function([*self.likelihood.ends, *atoms])
+
+    def ends(self, state: Sequence[Any]) -> Floats:
+        """Return the least and greatest possible y, along a leading axis."""
+        return self._landmarks(*state)[:2]
+
+    def atoms(self, state: Sequence[Any]) -> Floats:
+        """Return the values of y that have a mass beside the density, along a leading axis."""
+        return self._landmarks(*state)[2:]
 
     def ppf(self, state: Sequence[Any], q: Any) -> Floats:
         """Return the least y whose distribution function reaches q."""
@@ -172,7 +180,7 @@ class Distribution:
             centre = centre + width * np.clip(
                 GUESS_SLOPE * logit(q), -FURTHEST_GUESS, FURTHEST_GUESS
             )
-        return invert(self.tails, support, state, q, centre, GUESS_WIDTH * width)
+        return invert(self.tails, support, state, q, centre, GUESS_WIDTH * width, self.atoms(state))
 
     def pymc(self, state: Sequence[Any]) -> Any:
         """Return the unnamed PyMC distribution."""
@@ -213,11 +221,16 @@ class Distribution:
         drawn = np.full(present.shape + ((width,) if width else ()), np.nan)
         if not present.any():
             return drawn
-        if self.family.pymc and self.family.recipe and not self.family.ppf:
+        family = self.family
+        if family.random:
+            drawn[present] = family.random(
+                rng, *(self.parameter(n, state)[0] for n in family.by_name)
+            )
+        elif family.pymc and family.recipe and not family.ppf:
             import pymc as pm
 
             drawn[present] = pm.draw(self.pymc(state), random_seed=rng, mode="FAST_COMPILE")
-        elif self.family.ppf or self.family.support.discrete:
+        elif family.ppf or family.support.discrete or family.atoms or family.ends:
             drawn[present] = self.ppf(state, rng.random(present.sum()))
         else:
             drawn[present] = self._from_uniform(*state, rng.random(present.sum()))[0]
@@ -225,7 +238,13 @@ class Distribution:
 
 
 def invert(
-    tails: Any, support: Any, state: Sequence[Any], q: Floats, centre: Floats, width: Floats
+    tails: Any,
+    support: Any,
+    state: Sequence[Any],
+    q: Floats,
+    centre: Floats,
+    width: Floats,
+    atoms: Floats,
 ) -> Floats:
     """Solve for the quantiles of `tails`, from a bracket on the support's unbounded scale."""
     from scipy.optimize import elementwise
@@ -239,6 +258,13 @@ def invert(
         return np.clip(below - above, -GREATEST_ODDS, GREATEST_ODDS) - odds
 
     with np.errstate(all="ignore"):
+        at_atom: Any = np.nan
+        for atom in atoms:  # The distribution function jumps there, so there is no root.
+            below, within = (
+                np.exp(tails(state, y)[0]) for y in (np.nextafter(atom, -np.inf), atom)
+            )
+            at_atom = np.where((below < q) & (q <= within), atom, at_atom)
+        odds = np.where(np.isnan(at_atom), odds, np.nan)
         width = np.maximum(width, NARROWEST * abs(centre))
         bracket = elementwise.bracket_root(gap, centre - width, centre + width, args=(odds, *state))
         tolerances = {"xatol": 0.5, "fatol": 0.0} if support.discrete else {"fatol": ODDS_TOLERANCE}
@@ -246,7 +272,7 @@ def invert(
             gap, bracket.bracket, args=(odds, *state), tolerances=tolerances
         )
         found = np.floor(root.bracket[1]) if support.discrete else line.from_line(root.x)
-    return np.where(root.success, found, np.nan)
+    return np.where(root.success, found, at_atom)
 
 
 def _blank(values: Floats, *inputs: Any) -> Floats:

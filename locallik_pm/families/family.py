@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import cloudpickle
+import numpy as np
 
 from locallik_pm.families.links import Link, as_link
 from locallik_pm.families.support import REALS, Support
@@ -41,7 +42,11 @@ class Parameter:
     period : float, optional
         For an angle, the change that leaves the distribution as it was.
     limit : float
-        For a shape whose infinite value is a distribution too, the value that stands for that.
+        For a shape whose extreme value is a distribution too, the value that stands for that.
+    floor : float
+        The same at its lower extreme, for a shape that has a `limit`.
+    constant : bool
+        Whether it has one value for all x, unless the user gives it a window or a degree.
     """
 
     name: str
@@ -54,6 +59,8 @@ class Parameter:
     report: Callable[[list[Tensor]], list[Tensor]] | None = None
     period: float | None = None
     limit: float = float("inf")
+    floor: float = -float("inf")
+    constant: bool = False
 
     @property
     def values(self) -> Support:
@@ -132,6 +139,18 @@ class Family:
         Whether the log density is a quantile's loss, whose curvature lies in too few rows to use.
     recipe : tuple, optional
         The name and size that look up a built-in family.
+    ends : callable, optional
+        The least and greatest y within `support`, where they depend on the parameters.
+    atoms : callable, optional
+        The values of y that have a mass of their own beside the density, at which `logp` is the log
+        of that mass. They may depend on known parameters alone.
+    rugged : bool
+        Whether even the fit that ignores x can stop short of the best, and so needs several starts.
+    centred : callable, optional
+        From the values that the default links give to the parameters, where polynomials are better
+        on a centre and a spread that the shape leaves alone.
+    random : callable, optional
+        From a NumPy generator and arrays of the parameters to draws, where `ppf` would be slow.
     """
 
     name: str
@@ -153,6 +172,11 @@ class Family:
     draw: Callable[..., Any] | None = None
     cornered: bool = False
     recipe: tuple[Any, ...] | None = None
+    ends: Callable[..., Sequence[Any]] | None = None
+    atoms: Callable[..., Sequence[Any]] | None = None
+    rugged: bool = False
+    centred: Callable[..., Sequence[Tensor]] | None = None
+    random: Callable[..., Any] | None = None
 
     def __repr__(self) -> str:
         return f"<Family {self.name}({', '.join(self.by_name)})>"
@@ -166,6 +190,10 @@ class Family:
         """The parameters, by name."""
         return {parameter.name: parameter for parameter in self.parameters}
 
+    def before(self, y: Any) -> Any:
+        """Return a value at which the distribution function is P(Y < y)."""
+        return np.nextafter(y, -np.inf) if self.atoms else y - self.support.discrete
+
     @staticmethod
     def from_pymc(
         distribution: Any,
@@ -174,8 +202,9 @@ class Family:
         name: str | None = None,
         support: Support | None = None,
         init: Any = None,
+        atoms: Sequence[float] | None = None,
     ) -> "Family":
-        """Make a family from any PyMC distribution with a differentiable log density.
+        """Make a family from a PyMC distribution of one number, with a differentiable log density.
 
         Parameters
         ----------
@@ -188,9 +217,12 @@ class Family:
         name : str, optional
             By default, the distribution's name in snake case.
         support : Interval or Integers, optional
-            By default it is read from the log density.
+            By default it is read from the log density, with any ends that the parameters move.
         init : mapping or callable, optional
             Starting values, or a function of y that gives them. They are seldom needed.
+        atoms : sequence of float, optional
+            The values with a mass of their own beside the density. By default they are read from
+            the log density too.
 
         Returns
         -------
@@ -201,8 +233,10 @@ class Family:
         first = next(key for key, link in links.items() if link is not None)
         links = {key: None if link is None else as_link(link) for key, link in links.items()}
         parameters = (Parameter(k, links[k], LOCATION if k == first else SHAPE) for k in links)
-        declared = declare(distribution, links, name, support)
-        return Family(parameters=tuple(parameters), init=init, unimodal=False, **declared)
+        declared = declare(distribution, links, name, support, atoms)
+        return Family(
+            parameters=tuple(parameters), init=init, unimodal=False, rugged=True, **declared
+        )
 
 
 def _unpickle(declared: bytes) -> Family:

@@ -16,7 +16,8 @@ from locallik_pm.base.arrays import Floats, Mask
 from locallik_pm.families import functions
 from locallik_pm.families.family import LATER_NATURAL, Family, NaturalForm
 from locallik_pm.families.links import Link
-from locallik_pm.families.support import REALS
+from locallik_pm.families.support import REALS, Interval
+from locallik_pm.families.symmetry import Swap, find_swap
 from locallik_pm.graphs import algebra
 from locallik_pm.graphs.evaluate import ArrayFunction
 from locallik_pm.graphs.lowering import RowFunction
@@ -24,6 +25,8 @@ from locallik_pm.graphs.ops import Tensor
 from locallik_pm.graphs.scalarize import flatten, scalarize
 
 MAX_PREDICTORS = 30
+Y_PROBES, KNOWN_PROBE = np.array([0.0, 1.0, 3.0]), 7.0  # Values that have no symmetry themselves.
+FEWEST_SPLIT = 3  # Parameters, from which a function for each one alone repays its compilation.
 
 
 class Block(NamedTuple):
@@ -108,13 +111,29 @@ class Likelihood:
         return np.array([block.unit_free for block in self.blocks for _ in block.predictors])
 
     @cached_property
+    def _extremes(self) -> Floats:
+        ends = np.tile([[-np.inf], [np.inf]], len(self.eta))
+        for block, link in zip(self.blocks, self.links or (), strict=False):
+            parameter = self.family.by_name[block.name]
+            if link.forward and link.name == getattr(parameter.link, "name", None):
+                for side, end in enumerate((parameter.floor, parameter.limit)):
+                    ends[side, block.predictors] = link.forward(end) if np.isfinite(end) else end
+        return ends
+
+    @property
     def limits(self) -> Floats:
-        """For each predictor, the value that stands for an infinite shape, if it has one."""
-        limits = np.full(len(self.eta), np.inf)
-        for block in self.blocks:
-            if block.link == "log":
-                limits[block.predictors] = np.log(self.family.by_name[block.name].limit)
-        return limits
+        """For each predictor, the value that stands for an extreme shape, if it has one."""
+        return self._extremes[1]
+
+    @property
+    def floors(self) -> Floats:
+        """The same at the lower extreme."""
+        return self._extremes[0]
+
+    def to_limit(self, values: Floats, owners: Any) -> Floats:
+        """Return the move from some predictors' values to the nearer extreme, which is never 0."""
+        up, down = self.limits[owners] - values, values - self.floors[owners]
+        return np.where(down < up, -1.0, 1.0) * np.minimum(up, down).clip(np.finfo(float).tiny)
 
     @cached_property
     def eta(self) -> list[Tensor]:
@@ -150,7 +169,9 @@ class Likelihood:
         for block, link in zip(self.blocks, self.links, strict=True):
             eta = [self.eta[j] for j in block.predictors]
             values[block.name] = link.inverse(eta if block.vector else eta[0])
-        return [values[name] for name in self.family.by_name]
+        listed, family = [values[name] for name in self.family.by_name], self.family
+        usual = self.links == tuple(parameter.link for parameter in family.parameters)
+        return list(family.centred(*listed)) if family.centred and usual else listed
 
     @cached_property
     def conditions(self) -> list[Tensor]:
@@ -167,6 +188,37 @@ class Likelihood:
             if not same and (onto.lower < domain.lower or onto.upper > domain.ends({})[1]):
                 tests.append(domain.contains(value, {}))
         return tests
+
+    @cached_property
+    def ends(self) -> list[Tensor]:
+        """The least and greatest y."""
+        return algebra.simplify(
+            [scalarize(end) for end in functions.ends(self.family, self.values)]
+        )
+
+    @cached_property
+    def is_constrained(self) -> bool:
+        """Whether some values of the predictors are invalid, or leave a row outside the support."""
+        moving = self.family.ends and any(algebra.depends(end, self.eta) for end in self.ends)
+        return bool(self.conditions or moving)
+
+    @cached_property
+    def swap(self) -> Swap:
+        """For a mixture, each predictor's partner and sign when the labels are exchanged."""
+        if not (self.family.rugged and self.links) or self.bounds or self.family.width:
+            return ()
+        links = [
+            link
+            for block, link in zip(self.blocks, self.links, strict=True)
+            for _ in block.predictors
+        ]
+        support, known = self.family.support, [KNOWN_PROBE] * len(self.known)
+        y = (
+            support.from_line(Y_PROBES - 1.3)
+            if isinstance(support, Interval)
+            else support.inner_point + Y_PROBES
+        )
+        return find_swap(lambda eta: self.log_likelihood(*eta, y[:, None], *known)[0], links)
 
     def _is_default_inverse(self, block: Block) -> bool:
         """Tell whether a natural parameter gives the default link, as the Poisson's does."""
@@ -206,10 +258,36 @@ class Likelihood:
     @cached_property
     def rows(self) -> Rows:
         """What the engine calls."""
+        outputs, columns = self._row_graphs
+        return Rows(RowFunction([*self.eta, *columns], outputs), ArrayFunction(self.data, columns))
+
+    @cached_property
+    def _row_graphs(self) -> tuple[list[Tensor], list[Tensor]]:
         value = self._guarded(algebra.split_terms(self._unguarded, self.eta)[0])
         outputs = algebra.derivatives(value, self.eta)
-        columns = algebra.data_inputs(outputs, self.eta)
-        return Rows(RowFunction([*self.eta, *columns], outputs), ArrayFunction(self.data, columns))
+        return outputs, algebra.data_inputs(outputs, self.eta)
+
+    @cached_property
+    def _partial_rows(self) -> dict[tuple[int, ...], RowFunction]:
+        return {}
+
+    def rows_in(self, free: tuple[int, ...]) -> RowFunction:
+        """Return the function of `rows`, less any work that the `free` predictors do not need."""
+        if len(self.blocks) < FEWEST_SPLIT or len(free) > 1:
+            return self.rows.function
+        if free not in self._partial_rows:
+            (value, *derivatives), columns = self._row_graphs
+            count, zero = len(self.eta), pt.constant(0.0, dtype="float64")
+            cells = [(a, a) for a in range(count)] + [
+                (a, b) for a in range(count) for b in range(a + 1)
+            ]
+            kept = [
+                d if {*cell} <= {*free} else zero
+                for d, cell in zip(derivatives, cells, strict=True)
+            ]
+            value = algebra.split_terms(value, [self.eta[j] for j in free])[0]
+            self._partial_rows[free] = RowFunction([*self.eta, *columns], [value, *kept])
+        return self._partial_rows[free]
 
     @cached_property
     def constant(self) -> ArrayFunction:

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
+import numpy as np
 import pytensor.tensor as pt
+from scipy.special import logit
 
 from locallik_pm.base.messages import choose
 from locallik_pm.families.support import POSITIVE, REALS, UNIT, Interval
@@ -27,17 +29,21 @@ class Link:
     unit_free : bool
         Whether the polynomial's value is a pure number, as a logarithm is, so that a step of 1
         is moderate whatever the units of y.
+    forward : callable, optional
+        The link itself, on numbers. Only a parameter with a limit needs it.
     """
 
     name: str
     inverse: Callable[[Any], Any]
     onto: Interval = REALS
     unit_free: bool = False
+    forward: Callable[[Any], Any] | None = None
 
 
 IDENTITY = Link("identity", lambda eta: eta)
-LOG = Link("log", pt.exp, POSITIVE, unit_free=True)
-LOGIT = Link("logit", pt.sigmoid, UNIT, unit_free=True)
+LOG = Link("log", pt.exp, POSITIVE, True, np.log)
+LOGIT = Link("logit", pt.sigmoid, UNIT, True, logit)
+PURE = Link("identity", IDENTITY.inverse, REALS, True, np.positive)  # For a pure number.
 # Written through the log odds, these keep both log p and log(1 - p) accurate in the tails.
 PROBIT = Link("probit", lambda eta: pt.sigmoid(log_ndtr(eta) - log_ndtr(-eta)), UNIT, True)
 CLOGLOG = Link(

@@ -87,6 +87,12 @@ class Mixture:
         guess = np.nan_to_num(guess[:, 2:], posinf=0.0, neginf=0.0)
         width = np.where(np.isfinite(width), width, 1.0)
         found = invert(
-            self.tails, support, [state[0][first]], np.where(inner, q, 0.5), guess, width
+            self.tails,
+            support,
+            [state[0][first]],
+            np.where(inner, q, 0.5),
+            guess,
+            width,
+            self.distribution.atoms(centre),
         )
         return np.where(inner, found, plain[:, 2:])[which]

@@ -15,6 +15,7 @@ GRID = LEVELS.size * BETWEEN.size
 HALVINGS = 40  # Bisection then leaves 1e-12 of its bracket.
 BESIDE = 1e-3  # Of the bracket: far enough to show the density's slope through rounding.
 DEPTH = 100  # A log density this far below the peak holds no probability.
+BESIDE_ATOM = 1e-12  # Of the grid's range: where the density next to an atom is read.
 
 
 def _grid(distribution: Distribution, state: Sequence[Any]) -> tuple[Floats, Floats]:
@@ -24,7 +25,25 @@ def _grid(distribution: Distribution, state: Sequence[Any]) -> tuple[Floats, Flo
     grid = np.c_[grid.reshape(len(grid), -1), quantiles[:, -1]]
     if distribution.family.support.discrete:
         grid = grid.round()
-    return grid, distribution.logpdf(state, [grid])
+    if not distribution.family.atoms:
+        return grid, distribution.logpdf(state, [grid])
+    # An atom is higher than any density, and has no width.
+    atoms = np.hstack(np.broadcast_arrays(*distribution.atoms(state), grid[:, :1])[:-1])
+    gap = BESIDE_ATOM * np.maximum(grid[:, -1:] - grid[:, :1], abs(atoms))
+    grid = np.sort(np.hstack([grid, atoms - gap, atoms, atoms + gap]), axis=1)
+    density, on = (
+        distribution.logpdf(state, [grid]),
+        (grid[..., None] == atoms[:, None]).any(axis=2),
+    )
+    return grid, np.where(on, density.max(axis=1, keepdims=True) + 1, density)
+
+
+def _snapped(distribution: Distribution, state: Sequence[Any], grid: Floats, y: Floats) -> Floats:
+    """Move values, shaped (target, any), that are as near to an atom as the grid goes onto it."""
+    for atom in distribution.atoms(state):
+        gap = 2 * BESIDE_ATOM * np.maximum(grid[:, -1:] - grid[:, :1], abs(atom))
+        y = np.where(abs(y - atom) <= gap, atom, y)
+    return y
 
 
 def _pack(found: Mask, values: Floats) -> Floats:
@@ -61,7 +80,10 @@ def modes(distribution: Distribution, state: Sequence[Any]) -> Floats:
         rising = distribution.logpdf(own, [beside]) > distribution.logpdf(own, [middle])
         low, high = np.where(rising, beside, low), np.where(rising, high, middle)
     heights = _pack(peaks, distribution.logpdf(own, [high]))
-    return np.take_along_axis(_pack(peaks, high), np.argsort(-heights, axis=1), 1)
+    found = _snapped(distribution, state, grid, _pack(peaks, high))
+    for atom in distribution.atoms(state):
+        heights[found == atom] = np.inf
+    return np.take_along_axis(found, np.argsort(-heights, axis=1), 1)
 
 
 def highest_density(
@@ -90,8 +112,14 @@ def highest_density(
         for _ in range(HALVINGS):
             level = (low + high) / 2
             lower, upper = region(level)
-            below, within = (distribution.tails(state, end)[0] for end in (lower - whole, upper))
+            below, within = (
+                distribution.tails(state, end)[0]
+                for end in (distribution.family.before(lower), upper)
+            )
             enough = np.nansum(np.exp(within) - np.exp(below), axis=1) >= prob
             low, high = np.where(enough, level, low), np.where(enough, high, level)
         lower, upper = region(low)
-    return lower.reshape(count, -1), upper.reshape(count, -1)
+    lower, upper = (
+        _snapped(distribution, state, grid, end.reshape(count, -1)) for end in (lower, upper)
+    )
+    return lower, upper

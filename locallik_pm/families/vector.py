@@ -1,15 +1,20 @@
-"""The built-in families whose size comes from the data: labels, and vectors of real numbers."""
+"""The built-in families with vectors for parameters: labels, levels, mixtures and vector y."""
 
 from functools import reduce
+from itertools import accumulate
 from typing import Any
 
+import numpy as np
 import pytensor.tensor as pt
 
 from locallik_pm.compiled.special import HALF_LOG_2PI
+from locallik_pm.families.continuous import normal
 from locallik_pm.families.family import SHAPE, Family, NaturalForm, Parameter
-from locallik_pm.families.links import IDENTITY, Link
-from locallik_pm.families.support import Integers
-from locallik_pm.graphs.ops import Tensor
+from locallik_pm.families.links import IDENTITY, PURE, Link
+from locallik_pm.families.support import POSITIVE, Integers
+from locallik_pm.graphs.ops import Tensor, log_ndtr
+
+WIDEST_GAP = 40.0  # Between log odds: one of them is then certain.
 
 type Matrix = dict[tuple[int, int], Tensor]
 
@@ -45,6 +50,98 @@ def categorical(size: int) -> Family:
         ),
         ordered=False,
     )
+
+
+def _from_gaps(log_gaps: list[Tensor]) -> list[Tensor]:
+    return list(accumulate(map(pt.exp, log_gaps), initial=pt.constant(0.0, dtype="float64")))
+
+
+def ordinal(size: int, lowest: int = 0) -> Family:
+    """Return the cumulative logit family of `size` levels in order, coded from `lowest` up.
+
+    The first cutpoint is 0, so that `eta` has a level. The others' polynomials are log gaps.
+    """
+
+    def picked(y: Tensor, cells: list[Any]) -> Tensor:
+        return sum(pt.switch(pt.eq(y, lowest + k), cell, 0.0) for k, cell in enumerate(cells))
+
+    def logp(y: Tensor, eta: Tensor, cuts: list[Tensor]) -> Tensor:
+        above, below = picked(y, [0.0, *cuts]), picked(y, cuts)
+        first, last = pt.eq(y, lowest), pt.eq(y, lowest + size - 1)
+        return (
+            pt.switch(last, 0.0, -pt.softplus(eta - below))
+            + pt.switch(first, 0.0, -pt.softplus(above - eta))
+            + pt.log1mexp(pt.switch(first | last, -WIDEST_GAP, above - below))
+        )
+
+    def moments(eta: Tensor, cuts: list[Tensor]) -> tuple[Tensor, Tensor]:
+        beyond = [pt.sigmoid(eta - cut) for cut in cuts]
+        squares = sum((2 * k + 1) * chance for k, chance in enumerate(beyond))
+        return lowest + sum(beyond), squares - sum(beyond) ** 2
+
+    link = Link("log_gap", _from_gaps, unit_free=True, forward=np.log)
+    # A level that no row has is between two cutpoints that meet.
+    cutpoints = Parameter(
+        "cutpoints",
+        link,
+        SHAPE,
+        size=size - 2,
+        dims=("cutpoint",),
+        floor=1e-6,
+        limit=WIDEST_GAP,
+        constant=True,
+    )
+    return Family(
+        "ordinal",
+        (Parameter("eta", PURE), cutpoints),
+        logp=logp,
+        support=Integers(lowest, lowest + size - 1),
+        tails=lambda y, eta, cuts: [
+            -pt.softplus(side * (eta - picked(y, cuts))) for side in (1.0, -1.0)
+        ],
+        moments=moments,
+        pymc=None if lowest else lambda pm, eta, cuts: pm.OrderedLogistic.dist(eta, cuts),
+    )
+
+
+def _mixed(parts: list[Tensor], log_weights: list[Tensor]) -> Tensor:
+    first, second = (part + weight for part, weight in zip(parts, log_weights, strict=True))
+    return first + pt.softplus(second - first)
+
+
+normal_mixture = Family(
+    "normal_mixture",
+    (
+        Parameter("mu", IDENTITY, 1, size=2, dims=("part",)),
+        Parameter(
+            "sigma",
+            Link("log", lambda eta: [*map(pt.exp, eta)], POSITIVE, True),
+            SHAPE,
+            size=2,
+            dims=("part",),
+        ),
+        Parameter(
+            "w",
+            Link("softmax", _softmax, unit_free=True),
+            SHAPE,
+            size=1,
+            dims=("part",),
+            report=lambda w: [*map(pt.exp, w)],
+        ),
+    ),
+    logp=lambda y, mu, sigma, w: _mixed([normal.logp(y, mu[k], sigma[k]) for k in (0, 1)], w),
+    tails=lambda y, mu, sigma, w: [
+        _mixed([log_ndtr(side * (y - mu[k]) / sigma[k]) for k in (0, 1)], w) for side in (1.0, -1.0)
+    ],
+    moments=lambda mu, sigma, w: (
+        sum(pt.exp(w[k]) * mu[k] for k in (0, 1)),
+        sum(pt.exp(w[k]) * sigma[k] ** 2 for k in (0, 1))
+        + pt.exp(w[0] + w[1]) * (mu[1] - mu[0]) ** 2,
+    ),
+    pymc=lambda pm, mu, sigma, w: pm.NormalMixture.dist(w, mu, sigma),
+    unimodal=False,
+    rugged=True,
+)
 
 
 def multivariate_normal(size: int) -> Family:

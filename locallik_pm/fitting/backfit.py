@@ -13,10 +13,11 @@ import numpy as np
 
 from locallik_pm.base.arrays import Floats, thinned
 from locallik_pm.base.status import NOT_CONVERGED, OK
+from locallik_pm.engine.run import best_constants
 from locallik_pm.engine.start import starting_point
 from locallik_pm.fitting.constants import failure, telling_rows
 from locallik_pm.fitting.leave_out import RowFits, fit_halfway
-from locallik_pm.fitting.profile import Profile, direct_slopes, whole_slopes
+from locallik_pm.fitting.profile import Profile, Slopes, direct_slopes, whole_slopes
 from locallik_pm.fitting.shared import next_shared
 from locallik_pm.problems.local import LocalProblem
 from locallik_pm.problems.problem import Problem
@@ -25,6 +26,8 @@ from locallik_pm.problems.terms import Shared
 ROUNDS, ROUNDS_OF_SEVERAL = 30, 8  # With one local term; and with more, which cost more a round.
 # The log-likelihood that a round may still gain: a move of 0.002 standard errors, or of 0.2.
 TOLERANCE, TOLERANCE_OF_SEVERAL = 2e-6, 2e-2
+STALLED = 2e-3  # So small a gain, back and forth and no longer falling, is interpolation's error.
+UNDAMPED = 12  # Rounds in which values that are going to settle have done so.
 RESTLESS = 2.0  # A gain in the last of all rounds, from values that cycle and will never settle.
 
 
@@ -33,19 +36,39 @@ def backfit(problem: Problem, rounds: int = ROUNDS) -> Problem:
     several, guarded = len(problem.local) > 1, any(term.guard for term in problem.local)
     if not (several or guarded or problem.shared_terms):
         return problem
-    problem = _started(problem)
+    problem, last, damping = _started(problem), np.inf, 1.0
+    last_step: Floats = np.zeros(len(problem.shared_terms))
+    earlier: list[Slopes] = []
+
+    def slopes_of(problem: Problem) -> Slopes:
+        # Several terms are dear to follow, and are settled only roughly, so once will do.
+        if not (several and earlier):
+            earlier[:] = [whole_slopes(problem)]
+        return earlier[0]
+
     for done in range(min(rounds, ROUNDS_OF_SEVERAL) if several else rounds):
         problem, fits, halfway, gain = _sweep(problem)
         if before := problem.shared:
-            shared = next_shared(problem, fits, halfway)
+            shared = next_shared(problem, fits, halfway, slopes_of)
             problem = replace(problem, shared=shared)
             if shared.status != OK:
                 break
-            gain += ((shared.values - before.values) ** 2 / np.diag(shared.inverse)).sum() / 2
+            step = (shared.values - before.values) / np.sqrt(np.diag(shared.inverse))
+            gain += float(step @ step) / 2
+            turned, last_step = step @ last_step < 0, step
+            if turned and last / 2 < gain < STALLED:
+                break
+            if turned and done >= UNDAMPED:  # The values cycle, so close in on them.
+                damping /= 2
+            values = before.values + damping * (shared.values - before.values)
+            problem = (
+                replace(problem, shared=shared._replace(values=values)) if damping < 1 else problem
+            )
             if done == ROUNDS - 1 and gain > RESTLESS:
                 return replace(problem, shared=failure(NOT_CONVERGED, shared.values.size))
         if gain < (TOLERANCE_OF_SEVERAL if several else TOLERANCE):
             break
+        last = gain
     return problem
 
 
@@ -70,7 +93,7 @@ def _started(problem: Problem) -> Problem:
     unknown = [j for term in problem.local[1:] for j in term.predictors if j not in problem.at_rows]
     if has_values and not unknown:
         return problem
-    start = starting_point(Problem(problem.statement, problem.local).part(0))[0]
+    start = _first_values(Problem(problem.statement, problem.local).part(0))
     at_rows = {j: np.full(size, start[j]) for j in unknown} | dict(problem.at_rows)
     if has_values:
         return replace(problem, at_rows=at_rows)
@@ -78,6 +101,12 @@ def _started(problem: Problem) -> Problem:
     unknown_errors = np.zeros((count, count))
     shared = Shared(OK, values, unknown_errors, unknown_errors, np.zeros(count))
     return replace(problem, shared=shared, at_rows=at_rows)
+
+
+def _first_values(part: LocalProblem) -> Floats:
+    count, start = len(part.likelihood.eta), starting_point(part)[0]
+    whole = part.with_term(predictors=tuple(range(count)), degrees=(1,) * count, guard=None)
+    return start if (best := best_constants(whole)) is None else best
 
 
 def _sweep(problem: Problem) -> tuple[Problem, RowFits, Floats, float]:

@@ -71,7 +71,10 @@ def bounds_of(problem: Problem) -> tuple[Floats, Floats]:
     """Return the least and greatest of each shared value."""
     owners, prior = problem.shared_owners, problem.statement.prior
     lower, upper = prior.bounds(owners) if prior else np.array([[-np.inf], [np.inf]])
-    return lower, np.minimum(upper, problem.likelihood.limits[owners])
+    likelihood = problem.likelihood
+    return np.maximum(lower, likelihood.floors[owners]), np.minimum(
+        upper, likelihood.limits[owners]
+    )
 
 
 def is_free(problem: Problem, values: Floats) -> Mask:

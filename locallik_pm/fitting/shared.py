@@ -1,5 +1,6 @@
 """One step in the shared values, and their uncertainty, by the profile likelihood."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +11,7 @@ from locallik_pm.base.status import OK, RANK_DEFICIENT, UNBOUNDED
 from locallik_pm.fitting import profile
 from locallik_pm.fitting.constants import failure, fit_constants, telling_rows
 from locallik_pm.fitting.leave_out import RowFits
-from locallik_pm.fitting.profile import NUDGE, VAGUE, Profile, Sums
+from locallik_pm.fitting.profile import NUDGE, VAGUE, Profile, Slopes, Sums
 from locallik_pm.problems.problem import Problem
 from locallik_pm.problems.terms import Shared
 
@@ -23,7 +24,9 @@ SEPARATED = 30.0  # The standard error of a row's logarithm, as a coefficient ru
 SINGULAR = 1e-10  # An eigenvalue of a correlation matrix that is rounding.
 
 
-def next_shared(problem: Problem, fits: RowFits, halfway: Floats) -> Shared:
+def next_shared(
+    problem: Problem, fits: RowFits, halfway: Floats, whole_slopes: Callable[[Problem], Slopes]
+) -> Shared:
     """Return the values after one step, from the rows' fits in the neutral order.
 
     The constants go to their best values with the local terms held, which is safe from any start.
@@ -49,7 +52,7 @@ def next_shared(problem: Problem, fits: RowFits, halfway: Floats) -> Shared:
     near = not (logarithm & (abs(change) > LONGEST_STEP / 2)).any()
     followed = near and before.coupled and profile.nudges(problem).any()
     direct = profile.direct_slopes(problem)
-    slopes = profile.whole_slopes(problem) if followed else direct
+    slopes = whole_slopes(problem) if followed else direct
     whole = Profile(problem, rows, halfway, slopes).moved(change)
     sums, plain = whole.sums(values), replace(whole, slopes=direct)
     information, coupled = np.diag(plain.sums(values).hessian), before.coupled

@@ -112,7 +112,8 @@ def _of_problem(
         fit = fit._replace(covariance=steadied(problem, fit, family, owners[0]))
     if method in ("default", "model+bias"):
         fit = with_allowance(problem, points, fit, chosen)
-    for t, c in zip(*np.nonzero(limits - coef[:, chosen] < AT_LIMIT), strict=True):
+    at_limit = abs(problem.likelihood.to_limit(coef[:, chosen], owners)) < AT_LIMIT
+    for t, c in zip(*np.nonzero(at_limit & (problem.basis.parent[chosen] < 0)), strict=True):
         # At its limit a shape's Hessian is mostly its slope; the squared scores stand in for it.
         variance = fit.inverse[t, c, c] ** 2 / plain.covariance[t, c, c]
         fit.covariance[t, c, :] = fit.covariance[t, :, c] = 0.0

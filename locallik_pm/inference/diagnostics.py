@@ -74,7 +74,7 @@ def transform(problem: Problem, fits: RowFits, rng: np.random.Generator) -> Floa
         zip(likelihood.bounds, observations.data[1 + len(likelihood.known) :], strict=True)
     )
     exact, state = bounds.get("exact", 1.0) > 0, [*fits.eta, *observations.known]
-    low = np.where(exact, y - likelihood.family.support.discrete, bounds.get("low", -np.inf))
+    low = np.where(exact, likelihood.family.before(y), bounds.get("low", -np.inf))
     high = np.where(exact, y, bounds.get("high", np.inf))
     share = rng.random(y.size)
     with np.errstate(all="ignore"):

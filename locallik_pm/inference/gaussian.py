@@ -22,14 +22,14 @@ STEADY_ERRORS = 4.0  # Within so many standard errors of an infinite shape, 1 / 
 
 
 def towards_limit(deviation: Any, error: Any, room: Any, xp: Any = np) -> Any:
-    """Turn a normal deviation of a log shape into one that stops at its limit, `room` above.
+    """Turn a normal deviation of a log shape into one that stops at its limit, `room` away.
 
     What is normal is log(1 / shape + c). The shift c vanishes for a small `error`, and otherwise
     lets an infinite shape have finite ones in its band. `xp` is NumPy or PyTensor.
     """
-    shift = STEADY_ERRORS * error**2 / (1 + error)
-    reciprocal = 1 + (1 + shift) * xp.expm1(-deviation / (1 + shift))
-    return -xp.log(xp.maximum(reciprocal, np.exp(-room)))
+    shift, side = STEADY_ERRORS * error**2 / (1 + error), np.sign(room)
+    reciprocal = 1 + (1 + shift) * xp.expm1(-side * deviation / (1 + shift))
+    return -side * xp.log(xp.maximum(reciprocal, np.exp(-abs(room))))
 
 
 def row_sizes(root: Floats) -> Floats:
@@ -174,7 +174,10 @@ class Gaussian:
         bent, shape = deviations.copy(), (-1, *[1] * (deviations.ndim - 2))
         for k in np.flatnonzero((limits < np.inf) | (skews != 0)):
             if limits[k] < np.inf:
-                error, room = np.linalg.norm(self.root[:, k], axis=1), limits[k] - self.centre[:, k]
+                error = np.linalg.norm(self.root[:, k], axis=1)
+                room = problem.likelihood.to_limit(
+                    self.centre[:, k], problem.owners(self.chosen)[k]
+                )
                 bent[..., k] = towards_limit(
                     bent[..., k], error.reshape(shape), room.reshape(shape)
                 )

@@ -33,6 +33,8 @@ def read_family(given: Any, y: Sequence[Column]) -> Family:
         return given
     if name not in catalogue.SIZED:
         return catalogue.built_in(name)
+    if name == "ordinal":
+        return catalogue.built_in(name, *_levels_of(y[0]))
     size, unit = (
         (len(y[0].coding.levels), "labels") if name == "categorical" else (len(y), "columns")
     )
@@ -43,6 +45,26 @@ def read_family(given: Any, y: Sequence[Column]) -> Family:
             f"{MAX_PREDICTORS} polynomials ({needed} here)"
         )
     return catalogue.built_in(name, size)
+
+
+def _levels_of(y: Column) -> tuple[int, int]:
+    """Return the number of an ordinal y's levels, and the code of the lowest."""
+    if y.coding.kind == "label" and not y.coding.ordered:
+        raise ValueError(
+            "y has labels in no order, but the ordinal family needs one; give whole numbers, or an "
+            "ordered pandas Categorical or a Polars Enum"
+        )
+    lowest, highest = (
+        (0, len(y.coding.levels) - 1)
+        if y.coding.levels
+        else np.floor([y.values.min(), y.values.max()])
+    )
+    if not 3 <= highest - lowest + 1 <= MAX_PREDICTORS + 1:
+        raise ValueError(
+            f"y spans {highest - lowest + 1:g} levels, but the ordinal family needs 3 to "
+            f"{MAX_PREDICTORS + 1}; for 2 use bernoulli, and for spaced values ordered categories"
+        )
+    return int(highest - lowest + 1), int(lowest)
 
 
 def _by_parameter(

@@ -8,7 +8,10 @@ import numpy as np
 from locallik_pm.base.arrays import Floats, Ints
 from locallik_pm.base.messages import choose, refuse_rows
 from locallik_pm.families.family import Family
+from locallik_pm.families.likelihood import Likelihood
 from locallik_pm.families.support import Support
+from locallik_pm.graphs.algebra import depends
+from locallik_pm.graphs.evaluate import ArrayFunction
 from locallik_pm.inputs.table import BOUNDS, UPPER_Y, Table
 
 
@@ -33,6 +36,27 @@ def refuse_outside(
     if not outside.ndim:
         raise ValueError(f"{name} is {values:g}{remedy}")
     refuse_rows(outside, name, what, remedy, rows)
+
+
+def refuse_beyond_ends(
+    likelihood: Likelihood,
+    y: Floats,
+    known: Mapping[str, Floats],
+    bounds: Mapping[str, Floats],
+    rows: Ints | None,
+) -> None:
+    """Raise if an exact y lies beyond an end that no estimate can move."""
+    family = likelihood.family
+    for end, side, word in zip(
+        likelihood.ends if family.ends else (), (-1, 1), ("below", "above"), strict=False
+    ):
+        if not depends(end, likelihood.eta):
+            [place] = ArrayFunction(likelihood.given, [end])(
+                *(known[name] for name in likelihood.known)
+            )
+            beyond = (side * (y - place) > 0) & (bounds.get("exact", 1.0) > 0)
+            what = f"value{{s}} {word} the {family.name} family's support"
+            refuse_rows(beyond, "y", what, "; drop those rows, or change known", rows)
 
 
 def read_known(table: Table, family: Family) -> dict[str, Floats]:
@@ -118,6 +142,8 @@ def read_response(
     least, greatest = support.ends(known)
     if support.discrete:
         low, high, start, least = np.ceil(low) - 1, np.floor(high), np.ceil(start) - 1, least - 1
+    elif family.atoms:
+        low, start, least = map(family.before, (low, start, least))
     impossible = ~exact & (np.maximum(low, least) >= np.minimum(high, greatest))
     refuse_rows(
         impossible,

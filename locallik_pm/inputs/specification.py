@@ -22,7 +22,7 @@ from locallik_pm.inputs.covariates import (
     read_sizes,
 )
 from locallik_pm.inputs.options import Options
-from locallik_pm.inputs.response import read_known, read_response
+from locallik_pm.inputs.response import read_known, read_response, refuse_beyond_ends
 from locallik_pm.inputs.table import NoRowsError, Table, name_arguments, read_table
 from locallik_pm.problems.local import shape_of
 from locallik_pm.problems.observations import Observations
@@ -96,6 +96,7 @@ def specify(table: Table, options: Options, weights: Weights | None = None) -> S
     known = all_known(table, family, used)
     ys, bounds = read_response(table, family, known)
     likelihood = parameters.read_likelihood(family, options.link, known, bounds)
+    refuse_beyond_ends(likelihood, ys[0], known, bounds, table.rows)
     constant = not covariates.continuous
     shared, linear = parameters.split_shared(options.shared, family, table.regressors)
     degrees = parameters.read_degrees(likelihood, options.degree, shared, constant)

@@ -30,6 +30,8 @@ STREAMED = {
 }
 ROW_ARGUMENTS = ("weights", "counts", "offset", "regressors", "known", "censored", "truncated")
 
+KINDS_OF_Y = {"categorical": "label", "ordinal": None}  # None takes numbers or labels.
+
 
 def read_model(x: Any, y: Any, dropna: bool = False, **keywords: Any) -> Specification:
     """Read the arguments of `LocalLikelihood`."""
@@ -37,7 +39,7 @@ def read_model(x: Any, y: Any, dropna: bool = False, **keywords: Any) -> Specifi
         raise ValueError("x and y are both needed, and neither may be None")
     arguments = name_arguments(y, x=x, **{key: keywords.pop(key, None) for key in ROW_ARGUMENTS})
     options = Options(**keywords)
-    kinds = {"x": None, "y": "label" if family_name(options.family) == "categorical" else "number"}
+    kinds = {"x": None, "y": KINDS_OF_Y.get(family_name(options.family), "number")}
     return _read_collections(Collections(arguments, kinds, bool(dropna)), options)
 
 

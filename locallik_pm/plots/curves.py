@@ -111,7 +111,10 @@ def _subject(view: View, what: str | None) -> tuple[str, dict[str, Any], str, bo
     comparable = not {"offset", "regressors"} & set(specification.table.columns)
     if family.name == "quantile":
         return "mu", {}, y_name, comparable
-    if family.moments is None or np.isnan(view.at_estimate(view.moment(0))[~view.failed]).any():
+    if (
+        family.moments is None
+        or not np.isfinite(view.at_estimate(view.moment(0))[~view.failed]).all()
+    ):
         return "ppf", {"q": 0.5}, y_name, comparable
     return "mean", {}, y_name if comparable else f"mean of {y_name}", comparable
 

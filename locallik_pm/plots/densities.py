@@ -55,9 +55,27 @@ def plot_density(view: View, kind: str, y: Any, targets: Any, prob: float, ax: A
         ax.fill_between(
             y, band.lower[t], band.upper[t], color=line.get_color(), alpha=0.22, linewidth=0
         )
+        for atom in few.distribution.atoms(few.take([t]).centre()).ravel():
+            _mark_atom(ax, few.take([t]), atom, prob, line.get_color())
     ax.set_ylim(bottom=0)
     return finish(
         ax, None, y_name, f"{'probability' if whole else 'density'}, with {100 * prob:g}% bands"
+    )
+
+
+def _mark_atom(ax: Any, view: View, atom: float, prob: float, colour: Any) -> None:
+    """Mark a point's own mass, and write it out: it is not on the density's scale."""
+    lower, mass, upper = (end.item() for end in quiet_band(view, "pdf", prob, y=[atom]).values())
+    ax.plot(atom, 0, "^", color=colour, clip_on=False, zorder=3)
+    text = f"P({atom:g}) = {mass:.2f} ({lower:.2f} to {upper:.2f})"
+    ax.text(
+        0.98,
+        0.96 - 0.06 * len(ax.texts),
+        text,
+        color=colour,
+        ha="right",
+        va="top",
+        transform=ax.transAxes,
     )
 
 
@@ -70,7 +88,9 @@ def _text(value: Any) -> str:
 def _grid(view: View, tail: float) -> Any:
     ends = view.at_estimate(view.quantiles([tail, 1 - tail]))
     grid = np.linspace(np.nanmin(ends), np.nanmax(ends), VALUES)
-    return np.unique(grid.round()) if view.distribution.family.support.discrete else grid
+    if view.distribution.family.support.discrete:
+        return np.unique(grid.round())
+    return np.setdiff1d(grid, view.distribution.atoms(view.centre()))
 
 
 def _heatmap(view: View, y: Any, y_name: str, ax: Any) -> Any:

@@ -1,8 +1,9 @@
-"""The log-likelihood of new rows, one at each target."""
+"""The log-likelihoods and normal scores of new rows, one at each target."""
 
 from typing import Any
 
 import numpy as np
+from scipy.special import ndtri_exp
 
 from locallik_pm.base.arrays import Floats
 from locallik_pm.families.distribution import distribution_of
@@ -40,3 +41,17 @@ def held_out_scores(view: View, y: Any, censored: Any, truncated: Any) -> Floats
         )
 
     return view.at_each(score, *ys, *bounds.values())
+
+
+def normal_scores(view: View, y: Any) -> Floats:
+    """Do the work of `Fit.zscore`."""
+    view.require_conditions()
+    family, own = view.distribution.family, {"y": view.specification.table.columns["y"]}
+    count, paired = len(view.estimate.points), {"at": view.labels.index}
+    y = wrap_angles(
+        read_table({"y": y}, {}, own, count, paired=paired).columns["y"][0].values, family
+    )
+    sides = (view.at_each(view.distribution.tails, side) for side in (family.before(y), y))
+    with np.errstate(invalid="ignore"):
+        below, above = np.logaddexp(*sides) - np.log(2)
+        return np.where(below < above, ndtri_exp(below), -ndtri_exp(above))

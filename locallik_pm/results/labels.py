@@ -55,6 +55,8 @@ class Labels:
             "component": components,
             "component_bis": components,
             "spline": range(len(self.specification.likelihood.eta)),
+            "part": range(2),
+            "cutpoint": range(len(self.specification.likelihood.blocks[-1].predictors) + 1),
             "regressor": ["Intercept", *self.specification.regressors],
         }
 

@@ -3,6 +3,8 @@
 from dataclasses import replace
 from functools import cached_property
 
+from locallik_pm.engine.start import starting_point
+from locallik_pm.families.essentials import check_essentials
 from locallik_pm.fitting.assessment import Assessment
 from locallik_pm.fitting.backfit import backfit
 from locallik_pm.inputs.specification import Specification
@@ -10,6 +12,12 @@ from locallik_pm.inputs.streams import in_memory
 from locallik_pm.problems.problem import Choices, Problem
 from locallik_pm.tuning.adaptive import adapt
 from locallik_pm.tuning.windows import choose_smoothing, settled
+
+
+def _check_family(problem: Problem) -> None:
+    if not problem.likelihood.family.recipe:
+        rows, start = problem.observations, starting_point(problem.part(0))
+        check_essentials(problem.likelihood, *start, rows.data[0], rows.known)
 
 
 class State:
@@ -24,6 +32,7 @@ class State:
         """The problem, with everything chosen."""
         statement, plan = self.specification.statement, self.specification.plan
         if self.choices is None:
+            _check_family(Problem(statement, (plan.first_candidate(),)))
             problem = choose_smoothing(statement, plan)
             self.choices = settled(adapt(problem) if plan.adaptive else problem).choices
         return Problem(statement, *self.choices)

@@ -28,7 +28,7 @@ OF_Y: dict[str, Callable[[Distribution, Sequence[Any], Sequence[Any]], Floats]] 
     "survival": lambda d, state, y: np.exp(d.tails(state, y[0])[1]),
     "logsurvival": lambda d, state, y: d.tails(state, y[0])[1],
     "hazard": lambda d, state, y: np.exp(
-        d.logpdf(state, y) - d.tails(state, y[0] - d.family.support.discrete)[1]
+        d.logpdf(state, y) - d.tails(state, d.family.before(y[0]))[1]
     ),
 }
 
@@ -263,7 +263,8 @@ class View:
             ~((levels >= 0) & (levels <= 1)), "q", "value{s} outside [0, 1]", "; give probabilities"
         )
         quantity = self._of_state(lambda state: self.distribution.ppf(state, levels), {"q": levels})
-        return quantity._replace(stepped=self.distribution.family.support.discrete)
+        family = self.distribution.family
+        return quantity._replace(stepped=family.support.discrete or bool(family.atoms))
 
     def effects(self, regressor: str | None = None) -> Quantity:
         """Return the first parameter's intercept and regressors' coefficients, or one of them."""

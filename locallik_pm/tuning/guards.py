@@ -82,7 +82,9 @@ def _supported(problem: LocalProblem, eta: Floats, spread: float) -> Floats:
     moved = eta[:, rows]
     moved[0] += np.resize(PROBES * spread, rows.size)
     pulls = problem.observations.evaluate(moved, rows)[1].reshape(-1, PROBES.size)
+    if problem.likelihood.family.ends:  # A row beyond the support pulls hardest of all.
+        pulls = np.where(np.isnan(pulls), -PROBES, pulls)
     with np.errstate(invalid="ignore"):
-        # A pull that underflows to 0 is no pull back.
-        down, up = (pulls < 0).all(axis=0), (pulls > 0).all(axis=0)
+        # A pull that underflows to 0 is no pull back, and far out a heavy tail may push on.
+        down, up = (pulls < 0).all(axis=0) & (PROBES >= 0), (pulls > 0).all(axis=0) & (PROBES <= 0)
     return np.array([PROBES[up].max(initial=-np.inf), PROBES[down].min(initial=np.inf)]) * spread

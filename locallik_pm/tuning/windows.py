@@ -101,7 +101,8 @@ def _first_terms(joint: Problem, plan: Plan) -> tuple[Problem, list[Block]]:
         return joint, []
     local = [first, *(block for block in later if _must_vary(block, plan))]
     problem = Problem(joint.statement, tuple(_term_for(joint, block, plan) for block in local))
-    return problem, [b for b in later if b not in local and b.predictors[0] not in plan.spans]
+    undecided = (b for b in later if b not in local and b.predictors[0] not in plan.spans)
+    return problem, [b for b in undecided if not joint.likelihood.family.by_name[b.name].constant]
 
 
 def _must_vary(block: Block, plan: Plan) -> bool:
@@ -114,8 +115,10 @@ def _must_vary(block: Block, plan: Plan) -> bool:
 def _is_entangled(joint: Problem, first: Block, later: list[Block]) -> bool:
     """Tell whether the parameters mean little apart, as natural ones do, and so share a window."""
     likelihood = joint.likelihood
-    if not later or likelihood.links is None or likelihood.family.recipe:
-        return not later or likelihood.links is None
+    if not later or likelihood.links is None or likelihood.swap:
+        return True
+    if likelihood.family.recipe:
+        return False
     found = constant_fit(joint.part(0), list(range(len(likelihood.eta))))
     errors = np.sqrt(np.diag(found.inverse))
     others = [j for block in later for j in block.predictors]
@@ -129,7 +132,7 @@ def _term_for(joint: Problem, block: Block, plan: Plan) -> Local:
     degree, is_later = plan.degrees[j], j != joint.local[0].predictors[0]
     if is_later and j in plan.open_degrees and j not in plan.spans:
         # A slope in a shape that may be infinite has no maximum; a matrix has too many.
-        steady = block.vector or likelihood.limits[j] < np.inf
+        steady = block.vector or (likelihood.limits[j] < np.inf and block.link != "logit")
         curved = len(joint.geometry.columns) == 1 and joint.geometry.weights.count >= ROWS_FOR_CURVE
         degree = 0 if steady else 1 + curved
     predictors = tuple(block.predictors)
