@@ -283,3 +283,26 @@ def the_jump_is_that_between_two_lines_near_the_cut(names):
     assert names["trace"].posterior["jump"].mean() == pytest.approx(
         peer.params["won"], abs=peer.bse["won"]
     )
+
+
+@checks("growth_chart.py")
+def the_centiles_hold_their_shares_of_the_children(names):
+    data = names["data"]
+    scores = names["model"].fit(data["Age"]).zscore(data["GAG"])
+    assert stats.kstest(scores, "norm").pvalue > 0.05
+    assert [text.get_text() for text in plt.gca().texts] == ["3%", "25%", "50%", "75%", "97%"]
+
+
+@checks("rainfall.py")
+def dry_days_and_mean_rain_are_the_raw_ones(names):
+    day, rain, seasons = names["day"], names["rain"], names["seasons"]
+    assert_near_raw_means(seasons.cdf([0])[:, 0], day, rain == 0, [15, 166], reach=12)
+    assert_near_raw_means(seasons.mean(), day, rain, [15, 166], reach=12)
+
+
+@checks("sea_level.py")
+def the_return_levels_are_those_of_coles(names):
+    # Coles (2001, section 3.4.1) has 4.30 and 4.69, with profile intervals to 4.45 and 5.27.
+    levels = names["levels"].isel(target=0, q=[1, 2])
+    assert_allclose(levels.estimate, [4.30, 4.69], atol=0.01)
+    assert_allclose(levels.upper, [4.45, 5.27], rtol=0.06)

@@ -3,6 +3,8 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 from scipy import special, stats
+from sklearn.mixture import GaussianMixture
+from statsmodels.miscmodels.ordinal_model import OrderedModel
 
 import locallik_pm as ll
 from tests.oracles import find_map
@@ -88,3 +90,41 @@ def test_find_map_equals_fit(rng, make, family):
     found = find_map(model.to_pymc([0.3, 0.6]))
     for name, value in model.fit([0.3, 0.6]).params.items():
         np.testing.assert_allclose(found[f"local_{name}"], value, atol=1e-5)
+
+
+@pytest.mark.parametrize("kind", ["numbers", "categories"])
+def test_ordinal_equals_statsmodels(rng, kind):
+    x = rng.random(400)
+    codes = np.digitize(2 * x + rng.logistic(size=400), [0, 1, 2.5])
+    labels = pd.Categorical.from_codes(codes, ["poor", "fair", "good", "best"], ordered=True)
+    y, levels = (
+        (codes + 1, [1, 2, 3, 4]) if kind == "numbers" else (labels, list(labels.categories))
+    )
+    fit = ll.LocalLikelihood(x, y, "ordinal", degree={"eta": 1}, bandwidth=np.inf).fit([0.2, 0.9])
+    peer = OrderedModel(codes, x[:, None], distr="logit").fit(method="newton", disp=False)
+    expected = peer.predict([[0.2], [0.9]])
+    np.testing.assert_allclose(fit.pdf(levels), expected, atol=1e-5)
+    np.testing.assert_allclose(fit.cdf(levels), expected.cumsum(axis=1), atol=1e-5)
+    np.testing.assert_allclose(fit.mean(), expected @ np.arange(4) + (kind == "numbers"), atol=1e-5)
+    assert fit.params["cutpoints"].shape == (2, 3)
+
+
+def test_labels_in_no_order_are_not_ordinal():
+    with pytest.raises(ValueError, match=r"labels in no order.*ordered"):
+        ll.LocalLikelihood(range(9), list("abc") * 3, "ordinal")
+
+
+def test_a_normal_mixture_equals_scikit_learns(rng):
+    y = np.r_[rng.normal(5, 0.5, 300), rng.normal(0, 1.5, 200)]
+    fit = ll.LocalLikelihood(rng.random(500), y, "normal_mixture", degree=0, bandwidth=np.inf).fit(
+        [0]
+    )
+    peer = GaussianMixture(2, tol=1e-12, reg_covar=0, means_init=[[0], [5]], max_iter=500).fit(
+        y[:, None]
+    )
+    np.testing.assert_allclose(fit.params["mu"][0], peer.means_[:, 0], atol=1e-5)
+    np.testing.assert_allclose(fit.params["w"][0], peer.weights_, atol=1e-5)
+    np.testing.assert_allclose(fit.logpdf(y)[0], peer.score_samples(y[:, None]), atol=1e-4)
+    np.testing.assert_allclose(
+        [fit.mean().item(), fit.var().item()], [y.mean(), y.var()], rtol=1e-6
+    )
