@@ -11,7 +11,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
-from locallik_pm.base.arrays import Floats
+from locallik_pm.base.arrays import Floats, Ints
 from locallik_pm.base.status import OK, warn_of_failures
 from locallik_pm.bayes.names import Names
 from locallik_pm.bayes.noise import Noise
@@ -28,61 +28,58 @@ from locallik_pm.results.state import State
 def add_conditional(state: State, name: str, at: Any, given: str) -> dict[str, Tensor]:
     """Do the work of `LocalLikelihood.conditional`."""
     names = open_names(state, name, at, "conditional")
-    before, model = _find(given, state), pm.modelcontext(None)
-    names = replace(
-        names, labels=replace(names.labels, specification=before.names.labels.specification)
-    )
-    problem, count = before.spread.problem, len(names.points)
-    spread = replace(before.spread, targets=np.r_[names.points, before.spread.targets])
-    status, old = spread.status[:count], count + np.flatnonzero(spread.status[count:] == OK)
+    before, added, model = *_find(given, state), pm.modelcontext(None)
+    names, problem, count = names.of(before.labels.specification), added.problem, len(names.points)
+    both = replace(added, targets=np.r_[names.points, added.targets])
+    good, old = np.flatnonzero(both.status[:count] == OK), np.flatnonzero(both.status[count:] == OK)
     if not old.size:
         raise ValueError(f"given names {given!r}, none of whose targets could be fitted")
-    warn_of_failures(status)
+    warn_of_failures(both.status[:count])
     shared = pt.zeros(0)
-    if around := spread.around_shared:
-        values = model[before.names("shared")][None]
+    if around := both.around_shared:
+        values = model[before("shared")][None]
         shared = around.bent(values, values - around.centre)[0]
-    shift, loadings, noise = _from_nodes(before.names, spread, spread.following(shared))
-    coef = [
-        model[before.names(f"{block.name}_coef")].reshape((old.size, -1))
-        for block in problem.local_blocks
-    ]
-    seen = pt.concatenate(coef, axis=1) - spread.centre[old] - shift[old]
-    size = row_sizes(np.concatenate(spread.loadings[old])[None])
-    noise = noise.given(seen, np.concatenate(loadings[old])[None], size)
-    good, pieces = np.flatnonzero(status == OK), []
-    values = pt.full((count, problem.basis.owner.size), np.nan, dtype="float64")
+    coef = pt.full((count, problem.basis.owner.size), np.nan, dtype="float64")
     if good.size:
-        centre = spread.centre[good] + shift[good]
-        for part in parts_of(names, problem, good, {}):
-            own, whole = (
-                np.concatenate(a[good][:, part.entries])[None] for a in (loadings, spread.loadings)
-            )
-            value, noise = noise.variable(
-                part.name, centre[:, part.entries], own, part.dims, row_sizes(whole)
-            )
-            pieces.append(value.reshape((good.size, -1)))
-        values = pt.concatenate(pieces, axis=1)
-        values = among_all(
-            spread.around(good, problem.basis.owner).bent(values, values - centre), good, count
-        )
+        coef = among_all(_add_coef(names, before, both, shared, good, count + old), good, count)
     drift = Noise.unknown(np.empty((1, 0, 1)))
     for block, places in left_constant(names, problem):
-        seen = model[before.names(f"{block.name}_coef")].reshape((-1, len(places))) - shared[places]
-        drift = drift.given(seen, spread.drift[count:, places].reshape(1, -1, 1))
+        seen = model[before(f"{block.name}_coef")].reshape((-1, len(places))) - shared[places]
+        drift = drift.given(seen, both.drift[count:, places].reshape(1, -1, 1))
+    by_row = np.full(1, np.nan)
     known = [
-        model[before.names(key)][old[0] - count]
-        if before.names(key) in model
-        else np.full(1, np.nan)
-        for key in problem.likelihood.known
+        model[v][old[0]] if v in model else by_row for v in map(before, problem.likelihood.known)
     ]
-    new = replace(spread, targets=names.points, nodes=None)
-    return add_results(
-        names, new, values, add_constants(names, new, shared, drift), known, status != OK
-    )
+    new = replace(both, targets=names.points, nodes=None)
+    constants = add_constants(names, new, shared, drift)
+    return add_results(names, new, coef, constants, known, both.status[:count] != OK)
 
 
-def _find(given: str, state: State) -> Added:
+def _add_coef(
+    names: Names, before: Names, both: Spread, shared: Tensor, new: Ints, old: Ints
+) -> Tensor:
+    """Add the coefficients at the `new` targets, given the nodes and those at the `old` ones."""
+    problem, model, pieces = both.problem, pm.modelcontext(None), []
+    shift, loadings, noise = _from_nodes(before, both, both.following(shared))
+    coef = [model[before(f"{b.name}_coef")].reshape((old.size, -1)) for b in problem.local_blocks]
+
+    def at(targets: Ints, entries: Any = slice(None)) -> tuple[Floats, Floats]:
+        own, whole = (
+            np.concatenate(a[targets][:, entries])[None] for a in (loadings, both.loadings)
+        )
+        return own, row_sizes(whole)
+
+    noise = noise.given(pt.concatenate(coef, axis=1) - both.centre[old] - shift[old], *at(old))
+    centre = both.centre[new] + shift[new]
+    for part in parts_of(names, problem, new, {}):
+        own, size = at(new, part.entries)
+        value, noise = noise.variable(part.name, centre[:, part.entries], own, part.dims, size)
+        pieces.append(value.reshape((new.size, -1)))
+    values = pt.concatenate(pieces, axis=1)
+    return both.around(new, problem.basis.owner).bent(values, values - centre)
+
+
+def _find(given: str, state: State) -> tuple[Names, Spread]:
     model = pm.modelcontext(None)
     if not (isinstance(given, str) and given in model and hasattr(model[given].tag, "added")):
         terms = [
@@ -105,7 +102,7 @@ def _find(given: str, state: State) -> Added:
             f"given names {given!r}, whose draws are not smooth curves, as it has coef, a bounded "
             "prior or calibrate=False; put the new x among its own targets"
         )
-    return added
+    return added.names, added.spread
 
 
 def _from_nodes(names: Names, spread: Spread, shift: Tensor) -> tuple[Tensor, Floats, Noise]:

@@ -8,6 +8,7 @@ import pandas as pd
 import pymc as pm
 
 from locallik_pm.base.arrays import Floats, Ints
+from locallik_pm.inputs.specification import Specification
 from locallik_pm.problems.problem import Problem
 from locallik_pm.results.labels import Labels
 
@@ -22,6 +23,10 @@ class Names:
     def __call__(self, suffix: str) -> str:
         """Return the name of one of its variables."""
         return f"{self.name}_{suffix}"
+
+    def of(self, specification: Specification) -> "Names":
+        """Return the names for the same targets, under a model with more known or added."""
+        return Names(self.name, replace(self.labels, specification=specification))
 
     @property
     def points(self) -> Floats:

@@ -62,5 +62,6 @@ def parameters(
         cells = [cell + added for cell in cells]
         axes = len(likelihood.family.by_name[name].dims)
         side = round(len(cells) ** (1 / max(axes, 1)))
-        found[name] = pt.stack(cells, axis=1).reshape((-1, *[side] * axes)) if axes else cells[0]
+        stacked = pt.stack(pt.broadcast_arrays(*cells), axis=-1)
+        found[name] = stacked.reshape((*stacked.shape[:-1], *[side] * axes)) if axes else cells[0]
     return found

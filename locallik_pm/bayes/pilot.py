@@ -109,7 +109,13 @@ def find_pilot(
         refuse_rows(
             ~np.isfinite(value).ravel(), label, "missing or infinite value{s}", "; fill them in"
         )
-    pilot = _pilot_at(dict(zip(tensors, draws[0], strict=True)), state_at)
+    try:
+        pilot = _pilot_at(dict(zip(tensors, draws[0], strict=True)), state_at)
+    except ValueError as error:
+        error.add_note(
+            "Your tensors were at their starting values; their priors must keep them valid"
+        )
+        raise
     for done in range(ROUNDS if mean.size else 0):
         mean, spread = _approximate(pilot, variables, mean, spread, signs)
         draws = [variables.tensors(mean + spread * sign) for sign in signs]

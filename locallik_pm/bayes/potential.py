@@ -84,7 +84,7 @@ def add_to_model(
 
     pilot = find_pilot(supplied.moving, state_at) if supplied.moving else None
     fitted = pilot.state if pilot else state_at({})
-    names = replace(names, labels=replace(names.labels, specification=fitted.specification))
+    names = names.of(fitted.specification)
     own = read_coef(fitted.problem, coef, len(names.points))
     observed = observed and not own
     nodes = pilot.response.nodes if pilot else _nodes_for_y(fitted) if observed else None

@@ -60,10 +60,9 @@ def backfit(problem: Problem, rounds: int = ROUNDS) -> Problem:
                 break
             if turned and done >= UNDAMPED:  # The values cycle, so close in on them.
                 damping /= 2
-            values = before.values + damping * (shared.values - before.values)
-            problem = (
-                replace(problem, shared=shared._replace(values=values)) if damping < 1 else problem
-            )
+            if damping < 1:
+                values = before.values + damping * (shared.values - before.values)
+                problem = replace(problem, shared=shared._replace(values=values))
             if done == ROUNDS - 1 and gain > RESTLESS:
                 return replace(problem, shared=failure(NOT_CONVERGED, shared.values.size))
         if gain < (TOLERANCE_OF_SEVERAL if several else TOLERANCE):

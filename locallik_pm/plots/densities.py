@@ -36,7 +36,7 @@ def plot_density(view: View, kind: str, y: Any, targets: Any, prob: float, ax: A
         spaced = ((np.arange(SLICES) + 0.5) / SLICES * good.size).astype(int)
         targets = np.arange(view.failed.size) if view.failed.size <= 2 * SLICES else good[spaced]
     few = view.take(np.atleast_1d(targets))
-    y = _grid(few, 0.002) if y is None else np.asarray(y, float)
+    y = _grid(few, 0.002) if y is None else np.asarray(y)
     band, ax = quiet_band(few, "pdf", prob, y=y), axes_for(ax)
     names, whole = few.specification.covariates.names, view.distribution.family.support.discrete
     for t, status in enumerate(NAMES[few.estimate.status]):
@@ -86,6 +86,8 @@ def _text(value: Any) -> str:
 
 
 def _grid(view: View, tail: float) -> Any:
+    if levels := view.specification.table.columns["y"][0].coding.levels:
+        return np.array(levels)
     ends = view.at_estimate(view.quantiles([tail, 1 - tail]))
     grid = np.linspace(np.nanmin(ends), np.nanmax(ends), VALUES)
     if view.distribution.family.support.discrete:
@@ -103,7 +105,7 @@ def _heatmap(view: View, y: Any, y_name: str, ax: Any) -> Any:
         )
     order = np.unique(view.labels.columns[0].values, return_index=True)[1]
     view, ax = view.take(order[:: -(-order.size // 600)]), axes_for(ax)
-    x, y = view.labels.columns[0], _grid(view, 0.005) if y is None else np.asarray(y, float)
+    x, y = view.labels.columns[0], _grid(view, 0.005) if y is None else np.asarray(y)
     density, beyond, failed = (
         view.at_estimate(view.of_y("pdf", y)),
         view.estimate.extrapolated,

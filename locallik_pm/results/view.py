@@ -146,7 +146,7 @@ class View:
         if needed := self.missing():
             raise ValueError(
                 "The distribution of y depends on values that differ from row to row; "
-                f"pass {needed} with those at the targets"
+                f"pass {needed} with those at the targets, as in fit.given({needed})"
             )
 
     @property

@@ -1,5 +1,7 @@
+import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
+import pymc as pm
 import pytest
 import statsmodels.api as sm
 from scipy import special, stats
@@ -128,3 +130,27 @@ def test_a_normal_mixture_equals_scikit_learns(rng):
     np.testing.assert_allclose(
         [fit.mean().item(), fit.var().item()], [y.mean(), y.var()], rtol=1e-6
     )
+
+
+@pytest.mark.parametrize("family", ["ordinal", "normal_mixture"])
+@pytest.mark.filterwarnings("ignore:The effect of Potentials", "ignore:.*object mode")
+def test_a_family_with_constant_vectors_is_drawn_in_pymc_and_plotted(rng, family):
+    codes = rng.choice(3, 300, p=[0.5, 0.2, 0.3])
+    y = pd.Categorical.from_codes(codes, ["low", "middle", "high"], ordered=True)
+    y, mean = (
+        (y, codes.mean()) if family == "ordinal" else (z := rng.normal(4.0 * (codes > 0)), z.mean())
+    )
+    local = ll.LocalLikelihood(
+        rng.random(300),
+        y,
+        family,
+        span=np.inf,
+        shared=["cutpoints" if family == "ordinal" else "sigma"],
+    )
+    assert pm.draw(local.to_pymc([0.5])["local_y"], 50, random_seed=1).mean() == pytest.approx(
+        mean, abs=0.1
+    )
+    fit = local.fit([0.2, 0.8])
+    for kind in ("slices", "heatmap"):
+        assert fit.plot_density(kind).has_data()
+    plt.close("all")
