@@ -21,6 +21,7 @@ NEARBY = np.array([0.0, -0.5, 0.5, -1, 1, -2, 2, -4, 4])  # Changes of a logarit
 SHAPE_COST = 0.02  # A shape that runs off towards a limit gains little, and is a poor start.
 ANGLES, RANDOM_GUESSES = np.linspace(-np.pi, np.pi, 16), 200
 APART = 0.3  # In moderate changes: how far each part of a mixture starts from their middle.
+STRONG = 3.0  # In moderate changes: a skew from which no first step overshoots to the other side.
 SCATTERED = 6  # Random starts, beside those along each axis.
 
 
@@ -44,7 +45,8 @@ def is_searched(problem: LocalProblem) -> bool:
 def starting_points(problem: LocalProblem, best: Floats | None) -> Floats:
     """Return constants to start from, shaped (start, predictor): the `best` first, if known.
 
-    A rugged family also gets each signed shape reversed. Its search for the best has many more.
+    A rugged family also gets each signed shape reversed, and strong on each side. Its search for
+    the best has many more.
     """
     likelihood, own = problem.likelihood, list(problem.term.predictors)
     eta, unit = starting_point(problem)
@@ -55,7 +57,8 @@ def starting_points(problem: LocalProblem, best: Floats | None) -> Floats:
         j = block.predictors[0]
         if j in own and not block.vector and likelihood.family.by_name[block.name].values == REALS:
             sides = [-np.sign(starts[0][j])] if starts[0][j] else [-1.0, 1.0]
-            starts += [starts[0] + axes[j] * (side * unit[j] - starts[0][j]) for side in sides]
+            values = unit[j] * np.r_[sides, -STRONG, STRONG]
+            starts += [starts[0] + axes[j] * (value - starts[0][j]) for value in values]
     if best is None and is_searched(problem):
         scattered = np.random.default_rng(0).standard_normal((SCATTERED, eta.size))
         starts += [*(eta + np.r_[axes[own[1:]], -axes[own[1:]], scattered] * unit)]

@@ -62,8 +62,8 @@ def test_a_skew_that_changes_sign_is_found_on_both_sides(rng):
     )
     x = rng.random(3000)
     y = stats.skewnorm(np.where(x < 0.7, 4, -4)).rvs(random_state=rng)
-    fit = ll.LocalLikelihood(x, y, family, degree=0, bandwidth=0.15).fit([0.3, 0.86])
-    np.testing.assert_allclose(fit.params["alpha"], [4, -4], rtol=0.4)
+    fit = ll.LocalLikelihood(x, y, family, degree=0, bandwidth=0.15).fit([0.1, 0.3, 0.5, 0.86])
+    np.testing.assert_allclose(fit.params["alpha"], [4, 4, 4, -4], rtol=0.4)
 
 
 def test_a_handwritten_box_cox_needs_no_start(patients):
