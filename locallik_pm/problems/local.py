@@ -11,6 +11,7 @@ from locallik_pm.base.arrays import Floats, Ints, thinned
 from locallik_pm.base.pickling import FromFields
 from locallik_pm.families.likelihood import Likelihood
 from locallik_pm.families.prior import Prior
+from locallik_pm.problems.dependence import Correlations, Dependence
 from locallik_pm.problems.observations import Observations, Rows
 from locallik_pm.problems.terms import Local
 from locallik_pm.smoothing.basis import Basis, Shape, make_basis, to_predictors
@@ -27,6 +28,7 @@ class Arranged(FromFields):
     observations: Observations
     geometry: Geometry
     offsets: Mapping[int, Floats]
+    dependence: Dependence | None = None
 
     def moved(self, rows: Ints, geometry: Geometry) -> "Arranged":
         """Return some of the rows, at the places and with the weights of another geometry."""
@@ -82,6 +84,8 @@ class LocalProblem(FromFields):
         Whether to fit every target, however many there are.
     stream : Rows, optional
         All the rows, where those in memory are a sample.
+    correlations : mapping
+        Of the rows' scores, by predictor.
     """
 
     rows: Arranged
@@ -90,6 +94,7 @@ class LocalProblem(FromFields):
     prior: Prior | None = None
     exact: bool = False
     stream: Rows | None = None
+    correlations: Correlations = field(default_factory=dict)
 
     @property
     def observations(self) -> Observations:
@@ -115,6 +120,16 @@ class LocalProblem(FromFields):
     def size(self) -> int:
         """The number of rows, in memory or not."""
         return (self.stream or self.observations).size
+
+    @property
+    def is_grouped(self) -> bool:
+        """Whether the rows have groups."""
+        return bool(self.rows.dependence and self.rows.dependence.group_count)
+
+    @property
+    def is_dependent(self) -> bool:
+        """Whether the rows have groups, or the term's scores were found to be correlated."""
+        return self.is_grouped or any(map(self.correlations.get, self.term.predictors))
 
     def summarise[T](self, work: Callable[[Arranged], T], merge: Callable[[list[T]], T]) -> T:
         """Apply `work` to all the rows. If they are in partitions, `merge` joins the results."""

@@ -11,6 +11,7 @@ from locallik_pm.base.arrays import Floats, Ints
 from locallik_pm.base.pickling import FromFields
 from locallik_pm.families.likelihood import Block, Likelihood
 from locallik_pm.families.prior import Prior
+from locallik_pm.problems.dependence import Correlation, Correlations, Dependence
 from locallik_pm.problems.local import Arranged, LocalProblem, shape_of
 from locallik_pm.problems.observations import Observations, Rows
 from locallik_pm.problems.terms import Constant, Given, Linear, Local, Shared, Term
@@ -34,6 +35,8 @@ class Statement(FromFields):
     prior : Prior, optional
     exact : bool
         Whether to fit every target, however many there are.
+    dependence : Dependence, optional
+        Where rows may be correlated.
     """
 
     rows: Rows
@@ -41,6 +44,7 @@ class Statement(FromFields):
     terms: tuple[Linear | Given, ...] = ()
     prior: Prior | None = None
     exact: bool = False
+    dependence: Dependence | None = None
 
     @property
     def likelihood(self) -> Likelihood:
@@ -76,7 +80,8 @@ class Statement(FromFields):
         offsets = {j: values[order] for j, values in self.offsets.items()}
         if len(self.varying) < len(held.regressors):
             held = replace(held, regressors=held.regressors[self.varying])
-        return Arranged(held.take(order, self.geometry.weights), self.geometry, offsets)
+        dependence = self.dependence and self.dependence.take(order)
+        return Arranged(held.take(order, self.geometry.weights), self.geometry, offsets, dependence)
 
     def take(self, rows: Ints, weights: Weights) -> "Statement":
         """Return the statement of the listed rows, with these weights."""
@@ -86,9 +91,11 @@ class Statement(FromFields):
         terms = (
             replace(t, values=t.values[rows]) if isinstance(t, Given) else t for t in self.terms
         )
-        return replace(
-            self, rows=self.rows.held.take(rows, weights), geometry=geometry, terms=(*terms,)
+        held, dependence = (
+            self.rows.held.take(rows, weights),
+            self.dependence and self.dependence.take(rows),
         )
+        return replace(self, rows=held, geometry=geometry, terms=(*terms,), dependence=dependence)
 
 
 class Choices(NamedTuple):
@@ -98,6 +105,7 @@ class Choices(NamedTuple):
     shared: Shared | None = None
     at_rows: Mapping[int, Floats] = {}
     drifts: Mapping[int, Floats] = {}
+    correlations: Mapping[int, Correlation] = {}
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,6 +127,8 @@ class Problem(FromFields):
         the others' offsets.
     drifts : mapping
         For a predictor that we left constant, the slope in each column that the rows hint at.
+    correlations : mapping
+        Of the rows' scores, by predictor.
     """
 
     statement: Statement
@@ -126,11 +136,12 @@ class Problem(FromFields):
     shared: Shared | None = None
     at_rows: Mapping[int, Floats] = field(default_factory=dict)
     drifts: Mapping[int, Floats] = field(default_factory=dict)
+    correlations: Correlations = field(default_factory=dict)
 
     @property
     def choices(self) -> Choices:
         """The fields that a statement lacks."""
-        return Choices(self.local, self.shared, self.at_rows, self.drifts)
+        return Choices(self.local, self.shared, self.at_rows, self.drifts, self.correlations)
 
     @cached_property
     def terms(self) -> tuple[Term, ...]:
@@ -152,6 +163,15 @@ class Problem(FromFields):
     def geometry(self) -> Geometry:
         """Where the rows lie."""
         return self.statement.geometry
+
+    @property
+    def units(self) -> Ints | None:
+        """Labels that split the rows into nearly independent sets, unless each row is one."""
+        if (dependence := self.statement.dependence) is None:
+            return None
+        return dependence.units(
+            max(self.correlations.values(), key=lambda c: c.decay, default=None)
+        )
 
     @cached_property
     def degrees(self) -> dict[int, int]:
@@ -216,7 +236,9 @@ class Problem(FromFields):
         if given.varying and 0 not in term.predictors:
             plain = replace(rows.observations, regressors=rows.observations.regressors[:0])
             rows = replace(rows, observations=plain)
-        return LocalProblem(rows, term, self.fixed, given.prior, given.exact, given.stream)
+        return LocalProblem(
+            rows, term, self.fixed, given.prior, given.exact, given.stream, self.correlations
+        )
 
     @cached_property
     def parts(self) -> list[LocalProblem]:

@@ -257,7 +257,8 @@ def weigh(
 
 
 @entry
-def _fill(whole: Space, target: Floats, custom: Floats, room: Window) -> int:
+def fill_window(whole: Space, target: Floats, custom: Floats, room: Window) -> int:
+    """Select and weigh a target's rows, if there is room. Return their number."""
     space, window = refer(whole), refer(room)
     size, radius = select_rows(space, target, np.int64(-1), custom, 0.0, window)
     if size <= window.rows.size:
@@ -270,7 +271,7 @@ def _listed(space: Space, target: Floats, custom: Floats) -> tuple[Ints, Floats,
     while size > room:
         room = min(2 * size, space.x.shape[1])
         window = make_window(space, room)
-        size = _fill(space, target, custom, window)
+        size = fill_window(space, target, custom, window)
     z = window.z[: 2 if space.sphere else len(window.z), :size].copy()
     return window.rows[:size].copy(), z, window.weight[:size].copy()
 

@@ -1,0 +1,1 @@
+"""Sums over windows whose rows are correlated."""
