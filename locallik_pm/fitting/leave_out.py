@@ -8,9 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from locallik_pm.base.arrays import Floats, Ints, in_pieces
-from locallik_pm.base.status import INVALID, OK
+from locallik_pm.base.status import INVALID, OK, RANK_DEFICIENT
+from locallik_pm.engine.dependent.clusters import UNBIASED, WHOLE
 from locallik_pm.engine.leverage import without_own_row
 from locallik_pm.engine.run import Job
+from locallik_pm.fitting import groups
+from locallik_pm.fitting.effects import MOST_ABSORBED, design_effects, with_neighbours
 from locallik_pm.fitting.fallback import solve_soundly
 from locallik_pm.fitting.influence import Influences
 from locallik_pm.fitting.streaming.histogram import histogram_of, on_histogram
@@ -23,6 +26,9 @@ from locallik_pm.smoothing.windows import call_kernel
 GREATEST_CHANGE, GREATEST_LEVERAGE = 0.05, 0.3
 INTERPOLATED = 0.9  # A row of this leverage has no residual to speak of.
 LONGEST_STEP = 1.0  # On a logarithm's scale, beyond which one step says little.
+LONGEST_FOR_GROUP = 3.0  # The same, where a step is all that there is.
+SLIGHTEST = 1e-12  # A leverage, as a divisor.
+MANY_GROUPS = 300  # A fit then follows too little of any one to matter to a scale.
 WIDEST_PIECE = 128  # Numbers a row, beyond which pieces would be too short to repay their calls.
 
 
@@ -34,15 +40,27 @@ class RowFits(NamedTuple):
     leverage: Floats
 
 
+class _Steps(NamedTuple):
+    fits: RowFits
+    step: Floats  # That leaving each row out takes back.
+    change: Floats  # In its log-likelihood.
+    shares: Floats  # Each predictor's, of the leverage.
+
+
 def fit_rows(problem: LocalProblem, leave_out: bool) -> RowFits:
     """Fit at every row's own x, in the geometry's order.
 
-    With `leave_out`, that row takes no part in the fit. Rows that tie with it stay in.
+    With `leave_out`, that row takes no part in the fit, and nor does its group. Rows that tie with
+    it stay in. Under serial correlation, what its neighbours know of its noise goes too.
     """
-    (status, eta, leverage), step, change = _with_steps(problem, leave_out)
+    if leave_out and problem.is_grouped:
+        return without_groups(problem, groups.FINE)
+    (status, fitted, leverage), step, change, shares = _with_steps(problem, leave_out)
     if not leave_out:
-        return RowFits(status, eta, leverage)
-    eta[list(problem.term.predictors)] -= step
+        return RowFits(status, fitted, leverage)
+    local, is_dependent = list(problem.term.predictors), problem.is_dependent
+    eta = fitted.copy() if is_dependent else fitted
+    eta[local] -= step
     slight = abs(leverage) < GREATEST_LEVERAGE * np.sqrt(len(step))
     again = np.flatnonzero(~(slight & (abs(change) < GREATEST_CHANGE)) & (status == OK))
     if again.size:
@@ -50,7 +68,50 @@ def fit_rows(problem: LocalProblem, leave_out: bool) -> RowFits:
         refit = solve_soundly(problem, problem.geometry.points[again], job)[0]
         status[again] = refit.status
         eta[:, again] = problem.predictors(refit.coef[:, problem.levels], again)
+    if is_dependent:
+        further = (fitted[local] - eta[local]) * _towards_fresh(problem, shares)
+        eta[local] -= _shortened(problem, further, LONGEST_STEP)
     return RowFits(status, eta, leverage)
+
+
+def without_groups(problem: LocalProblem, nodes: int) -> RowFits:
+    """Fit at every row without its group, from so many nodes across a window."""
+    status, eta, leverage = fit_rows(problem, leave_out=False)
+    step = groups.steps_for_groups(problem, eta, WHOLE, nodes)
+    status[(status == OK) & np.isnan(step).any(axis=0)] = RANK_DEFICIENT
+    eta[list(problem.term.predictors)] -= _shortened(problem, step, LONGEST_FOR_GROUP)
+    return RowFits(status, eta, leverage)
+
+
+def _shortened(problem: LocalProblem, step: Floats, longest: float) -> Floats:
+    is_logarithm = problem.likelihood.unit_free[list(problem.term.predictors), None]
+    return np.where(is_logarithm, step.clip(-longest, longest), step)
+
+
+def _usual_leverages(problem: LocalProblem, shares: Floats) -> tuple[Floats, Floats]:
+    """Return each predictor's at a usual row: alone, and with the rows that share its noise."""
+    own = np.median(np.nan_to_num(shares), axis=1, keepdims=True).clip(SLIGHTEST, MOST_ABSORBED)
+    return own, with_neighbours(own, design_effects(problem)[0, :, None])
+
+
+def _with_neighbours(problem: LocalProblem, shares: Floats, step: Floats) -> tuple[Floats, Floats]:
+    """Return each predictor's leverage and step, counting the rows that share a row's noise."""
+    (usual, whole), own = _usual_leverages(problem, shares), np.clip(shares, 0, 1)
+    # The odds of following the noise grow alike at every row, so an edge's never reach infinity.
+    factor = whole / usual * (1 - usual) / (1 - whole)
+    return own * factor / (1 + own * (factor - 1)), step * factor
+
+
+def _towards_fresh(problem: LocalProblem, shares: Floats) -> Floats:
+    """Return the further share of its step that gives a residual the variance of a fresh one.
+
+    A fit that follows a share w of the noise leaves about 1 - w of it, and misses fresh noise by
+    1 + w. The squares of residuals that it has left are hardly correlated, so a scale stays.
+    """
+    usual, whole = _usual_leverages(problem, shares)
+    growth = np.sqrt((1 + whole) / (1 - whole) * (1 - usual) / (1 + usual))
+    is_location = np.isin(problem.term.predictors, problem.likelihood.blocks[0].predictors)
+    return (growth - 1) / usual * is_location[:, None]
 
 
 def fit_halfway(problem: LocalProblem) -> tuple[RowFits, Floats]:
@@ -60,12 +121,18 @@ def fit_halfway(problem: LocalProblem) -> tuple[RowFits, Floats]:
     residual is r / √(1 - leverage), whose variance is the noise's: a scale is fitted to that, in
     the spirit of restricted maximum likelihood.
     """
-    fits, step, _ = _with_steps(problem, leave_out=False)
+    fits, step, _, shares = _with_steps(problem, leave_out=False)
     local, halfway = list(problem.term.predictors), fits.eta.copy()
-    root = np.sqrt(1 - np.clip(fits.leverage / len(local), 0, 1))
+    absorbed = np.clip(fits.leverage / len(local), 0, 1)
+    # In the user's own window, the estimate owes nothing to dependence.
+    if problem.term.guard and not problem.is_grouped and problem.is_dependent:
+        absorbed, step = _with_neighbours(problem, shares, step)
+    root = np.sqrt(1 - absorbed)
     furthest = np.where(problem.likelihood.unit_free[local], LONGEST_STEP, np.inf)[:, None]
     step = np.where(fits.leverage < len(local) * INTERPOLATED, step, 0.0) * root / (1 + root)
-    halfway[local] -= step.clip(-furthest, furthest)
+    if problem.term.guard and problem.is_grouped and _has_few_groups(problem):
+        step = np.nan_to_num(groups.steps_for_groups(problem, fits.eta, UNBIASED, groups.ROUGH))
+    halfway[local] -= _shortened(problem, step, LONGEST_STEP)
     blind = np.flatnonzero((fits.leverage >= INTERPOLATED) & (local == [0]))
     if blind.size:  # Such a row would pass for one without noise, so it gets a typical residual.
         information = problem.observations.derivatives(fits.eta[:, blind], [0], blind)[1][0, 0]
@@ -75,15 +142,18 @@ def fit_halfway(problem: LocalProblem) -> tuple[RowFits, Floats]:
     return fits, halfway
 
 
-def _with_steps(problem: LocalProblem, leave_out: bool) -> tuple[RowFits, Floats, Floats]:
-    """Return the fits; the step that leaving each row out takes back; and what that costs it."""
+def _has_few_groups(problem: LocalProblem) -> bool:
+    return bool(problem.rows.dependence and problem.rows.dependence.group_count < MANY_GROUPS)
+
+
+def _with_steps(problem: LocalProblem, leave_out: bool) -> _Steps:
     levels, local = problem.levels, problem.term.predictors
     points, which = problem.geometry.distinct
     fitted = Influences(problem, levels).own(points, leave_out)
     status = fitted.status[which].copy()
     eta = np.empty((len(problem.likelihood.eta), status.size))
-    step = np.empty((len(local), status.size))
-    leverage, change = np.empty((2, status.size))
+    step, shares = np.empty((2, len(local), status.size))
+    change = np.empty(status.size)
     peak, weight = _kernel_peak(problem), problem.geometry.weights.own
     for rows in in_pieces(status.size, min(levels.size**2, WIDEST_PIECE)):
         at = rows if isinstance(which, slice) else which[rows]
@@ -92,10 +162,10 @@ def _with_steps(problem: LocalProblem, leave_out: bool) -> tuple[RowFits, Floats
         score, hessian = problem.observations.derivatives(eta[:, rows], local, rows)
         with np.errstate(all="ignore"):
             hat = np.einsum("abr,bcr->acr", hessian, influence)
-            leverage[rows] = np.einsum("aar->r", hat)
+            shares[:, rows] = np.einsum("aar->ar", hat)
             step[:, rows] = np.einsum("abr,br->ar", influence, without_own_row(hat, score))
             change[rows] = np.einsum("ar,ar->r", score, step[:, rows])
-    return RowFits(status, eta, leverage), step, change
+    return _Steps(RowFits(status, eta, shares.sum(axis=0)), step, change, shares)
 
 
 def pooled_score(problem: LocalProblem) -> tuple[int, float, float]:

@@ -46,6 +46,13 @@ class Profile:
         ]
         return replace(self, eta=np.array(eta))
 
+    def scores(self) -> Floats:
+        """Return each row's weighted score in each value, shaped (value, row)."""
+        observations, which = self.problem.observations, list(self.slopes)
+        score = observations.evaluate(self.eta[:, self.rows], self.rows)[1:]
+        total = sum(self.slopes[j][:, self.rows] * score[j] for j in which)
+        return total * observations.weights.take(self.rows).effective
+
     def sums(self, values: Floats | None = None) -> Sums:
         """Return the derivatives; with the `values` that it is around, those of the prior too."""
         problem, which, count = self.problem, list(self.slopes), len(self.problem.shared_terms)

@@ -8,10 +8,12 @@ import numpy as np
 from locallik_pm.base.arrays import Floats, Mask, thinned
 from locallik_pm.base.matrices import outer
 from locallik_pm.base.status import OK, RANK_DEFICIENT, UNBOUNDED
-from locallik_pm.fitting import profile
+from locallik_pm.engine.dependent import series
+from locallik_pm.fitting import profile, robust
 from locallik_pm.fitting.constants import failure, fit_constants, telling_rows
 from locallik_pm.fitting.leave_out import RowFits
 from locallik_pm.fitting.profile import NUDGE, VAGUE, Profile, Slopes, Sums
+from locallik_pm.problems.dependence import Correlation
 from locallik_pm.problems.problem import Problem
 from locallik_pm.problems.terms import Shared
 
@@ -75,6 +77,8 @@ def next_shared(
     vague = logarithm & (np.diag(inverse) > VAGUE**2)
     values = _stepped(whole, sums, values, linear | (free & ~vague & followed & coupled))
     covariance = _covariance(whole, fits.leverage, inverse, sums.squares, free)
+    if problem.correlations and (problem.parts[0].is_grouped or any(problem.correlations.values())):
+        covariance = _for_dependence(whole, covariance, inverse, free)
     unlimited = logarithm & np.isinf(problem.likelihood.limits[problem.shared_owners])
     skew = _skew(plain, np.sqrt(np.diag(covariance)), unlimited)
     return Shared(OK, values, inverse, covariance, skew, coupled)
@@ -132,6 +136,34 @@ def _covariance(
         )
     )
     return covariance * np.outer(lost, lost)
+
+
+def _for_dependence(around: Profile, covariance: Floats, inverse: Floats, free: Mask) -> Floats:
+    """Return the covariance where the rows are in groups, or serially correlated."""
+    problem, rows, owners = around.problem, around.rows, np.array(around.problem.shared_owners)
+    dependence, weights = problem.statement.dependence, problem.observations.weights.take(rows)
+    assert dependence is not None
+    correlations = [problem.correlations.get(j, Correlation()) for j in owners]
+    lines = np.array([around.slopes[j][k, rows] for k, j in enumerate(owners)]) * weights.each
+    plain, working = np.zeros((2, *covariance.shape))
+    for j in np.unique(owners):
+        own = np.flatnonzero(owners == j)
+        found = series.of_sums(dependence, correlations[own[0]], rows, lines[own], weights.copies)
+        plain[np.ix_(own, own)], working[np.ix_(own, own)] = found[:2]
+    # Were the lines correlated, one value's score would be no guide to its own error.
+    to_values = np.linalg.pinv(plain, hermitian=True)
+    working = robust.carried(covariance, to_values, to_values @ working @ to_values)
+    freedom = np.maximum([each.freedom for each in correlations], robust.FEWEST_FREEDOM)
+    if dependence.groups is not None:
+        groups = dependence.groups[rows]
+        information = (to_values @ lines) * lines / weights.copies
+        shares = np.array([np.bincount(groups, each) for each in information])
+        steps = inverse @ [np.bincount(groups, each) for each in around.scores()]
+        steps /= np.sqrt(1 - shares.clip(0, 1 - 1 / dependence.group_count**2))
+        moments = np.stack([(shares**power).sum(axis=1) for power in (2, 4)], axis=1)
+        weight, freedom = robust.blend(steps @ steps.T, moments, dependence.group_count)
+        working = robust.blended(steps @ steps.T, working, weight * free)
+    return working * outer(robust.student_factor(freedom))
 
 
 def _skew(around: Profile, errors: Floats, wanted: Mask) -> Floats:
