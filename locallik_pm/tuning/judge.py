@@ -8,7 +8,16 @@ import numpy as np
 from locallik_pm.base.arrays import Floats
 from locallik_pm.base.status import OK, UNBOUNDED
 from locallik_pm.fitting.constants import fit_constants, telling_rows
-from locallik_pm.fitting.leave_out import RowFits, fit_rows, log_scores, pooled_score
+from locallik_pm.fitting.effects import MOST_ABSORBED, design_effects, with_neighbours
+from locallik_pm.fitting.groups import ROUGH
+from locallik_pm.fitting.leave_out import (
+    RowFits,
+    fit_rows,
+    log_scores,
+    pooled_score,
+    without_groups,
+)
+from locallik_pm.problems.dependence import Correlations, error_of_total
 from locallik_pm.problems.local import LocalProblem
 from locallik_pm.problems.terms import Local, Shared
 from locallik_pm.tuning.guards import MOST_ROWS
@@ -29,6 +38,14 @@ class Score(NamedTuple):
         return (self.fitted, self.total) > (other.fitted, other.total + margin)
 
 
+class _Plain(NamedTuple):
+    """What is known of a candidate whatever the serial correlation."""
+
+    score: Score
+    dispersion: float
+    constants: Shared | None
+
+
 class Judge:
     """Scores candidates with the other terms held, but the constants fitted anew for each.
 
@@ -38,16 +55,28 @@ class Judge:
         If it may `follow`, its constants are about those of the best candidate so far.
     dispersion : float
         That candidate's, by which differences in score are divided to be on the usual scale.
+    effect : float
+        A further divisor, for dependent rows: the design effect on that candidate's shape.
     constants : Shared, optional
         That candidate's.
     """
 
     def __init__(self, problem: LocalProblem, follow: bool) -> None:
         self.problem, self.follow = problem, follow
-        self.dispersion = 1.0
+        self.dispersion = self.effect = 1.0
         self.constants: Shared | None = None
+        self._plain: dict[Local, _Plain] = {}
         self._scores: dict[Local, Score] = {}
-        self._first_rows = self._best_rows = np.empty(0)
+        self._best, self._first_rows, self._best_rows = problem, np.empty(0), np.empty(0)
+
+    @property
+    def unit(self) -> float:
+        """The difference in score that 1 would be, on independent rows of the right family."""
+        return self.dispersion * self.effect
+
+    def assume(self, correlations: Correlations) -> None:
+        """Score under other correlations from now on. No candidate is fitted again for them."""
+        self.problem, self._scores = replace(self.problem, correlations=correlations), {}
 
     def __call__(self, term: Local) -> Score:
         """Return a candidate's score."""
@@ -57,33 +86,53 @@ class Judge:
                 self.problem, term=replace(term, guard=guard, dispersion=self.dispersion)
             )
             self._scores[term] = (
-                Score(*pooled_score(problem)) if problem.stream else self._by_row(problem)
+                Score(*pooled_score(problem)) if problem.stream else self._by_row(term, problem)
             )
         return self._scores[term]
 
-    def _by_row(self, problem: LocalProblem) -> Score:
-        fits, weights = fit_rows(problem, leave_out=True), problem.geometry.weights
+    def _by_row(self, term: Local, problem: LocalProblem) -> Score:
+        rows = np.empty(0)
+        if term not in self._plain:
+            self._plain[term], rows = self._left_out(problem)
+            self._first_rows = self._first_rows if self._first_rows.size else rows
+        score, dispersion, constants = self._plain[term]
+        if not np.isfinite(score.total):
+            return score
+        if problem.is_dependent and not problem.is_grouped:
+            score, dispersion = _with_serial(problem, score, dispersion)
+        if all(score > other for other in self._scores.values()):
+            self.dispersion, self.constants = dispersion, constants
+            self.effect = design_effects(problem)[1].mean() if problem.is_dependent else 1.0
+            self._best, self._best_rows = problem, rows
+            self._renew(constants)
+        return score
+
+    def _left_out(self, problem: LocalProblem) -> tuple[_Plain, Floats]:
+        """Return the score with rows or groups left out, and each row's part of it."""
+        weights = problem.geometry.weights
+        if problem.is_grouped:
+            fits = without_groups(problem, ROUGH)
+        else:
+            fits = fit_rows(replace(problem, correlations={}), leave_out=True)
         df = max(float(np.nan_to_num(fits.leverage) @ weights.copies), 1.0)
         constants = self._constants(problem, fits) if problem.fixed else None
         if constants and constants.status != OK:
             exact = constants.status == UNBOUNDED and not fits.status.any()
-            return Score(weights.count, np.inf, df) if exact else Score(0, -np.inf, df)
+            score = Score(weights.count, np.inf, df) if exact else Score(0, -np.inf, df)
+            return _Plain(score, 1.0, None), np.zeros(weights.size)
         scores, status = log_scores(problem.observations, fits)
         judged = (status == OK) & ~problem.geometry.isolated
         scores = np.where(judged, scores, 0.0)
         score = Score(round(weights.copies @ judged), float(scores @ weights.effective), df)
-        if all(score > other for other in self._scores.values()):
+        dispersion = self.dispersion
+        # Only the best candidate's is needed, but a correlation may yet make any the best.
+        wanted = problem.rows.dependence or all(score > other for other in self._scores.values())
+        if wanted and (
+            weights.mass is None or weights.counts is not None
+        ):  # Cells have no residuals.
             rows = np.flatnonzero(judged)
-            if (
-                weights.mass is None or weights.counts is not None
-            ):  # A density's cells have no residuals.
-                self.dispersion = problem.observations.dispersion(
-                    fits.eta, problem.term.predictors, rows
-                )
-            self._first_rows = self._first_rows if self._scores else scores
-            self._best_rows, self.constants = scores, constants
-            self._renew(constants)
-        return score
+            dispersion = problem.observations.dispersion(fits.eta, problem.term.predictors, rows)
+        return _Plain(score, dispersion, constants), scores
 
     def _constants(self, problem: LocalProblem, fits: RowFits) -> Shared:
         """Fit the constants to the left-out predictors, and put them among those."""
@@ -109,11 +158,31 @@ class Judge:
                 fixed = dict(zip(self.problem.fixed, constants.values, strict=True))
                 self.problem = replace(self.problem, fixed=fixed)
 
-    def gain_over_first(self) -> tuple[float, float]:
-        """Return what the best candidate gains on the first, and that gain's standard error."""
-        weights = self.problem.geometry.weights
-        if not self._first_rows.size:
+    def gain_over_first(self, first: Local) -> tuple[float, float]:
+        """Return what the best candidate gains on the `first`, and that gain's standard error."""
+        weights, before = self.problem.geometry.weights, self(first).total
+        if not (self._first_rows.size and np.isfinite(before)):
             return 0.0, 0.0
-        gains: Floats = (self._best_rows - self._first_rows) * weights.effective / weights.copies
-        total = float(gains @ weights.copies)
-        return total, float(np.sqrt((gains - total / weights.count) ** 2 @ weights.copies))
+        best = self._best_rows if self._best_rows.size else self._left_out(self._best)[1]
+        dependence, own = self.problem.rows.dependence, self.problem.term.predictors[0]
+        units = dependence.units(self.problem.correlations.get(own)) if dependence else None
+        error = error_of_total((best - self._first_rows) * weights.effective, weights.copies, units)
+        return max(s for s in self._scores.values() if s.total < np.inf).total - before, error
+
+
+def _with_serial(problem: LocalProblem, score: Score, dispersion: float) -> tuple[Score, float]:
+    """Return a score and dispersion as on fresh noise, of which neighbours in time know nothing.
+
+    This is generalised cross-validation with the trace of the smoother times the correlations
+    (Altman, 1990).
+    """
+    effects, rows = design_effects(problem)[0], problem.geometry.weights.effective.sum()
+    leverage = np.array(min(score.df / effects.size / rows, MOST_ABSORBED))
+    growth = ((1 - leverage) / (1 - with_neighbours(leverage, effects))) ** 2
+    # A scale that is fitted anew takes up the larger residuals.
+    has_scale = (
+        0 in problem.term.predictors and problem.likelihood.unit_free[[*problem.fixed]].any()
+    )
+    loss = np.log(growth) if has_scale else growth - 1
+    total = score.total - dispersion * rows * loss.sum() / 2
+    return score._replace(total=float(total)), dispersion * (1.0 if has_scale else growth.mean())

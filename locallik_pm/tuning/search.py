@@ -55,6 +55,10 @@ class Search:
         self.hopeless = HOPELESS_IF_LARGE if self.is_large else HOPELESS
         # Hopeless spans in a row that end a scan. A scale seldom hides detail behind a dip.
         self.patience = 1 if self.is_large and 0 not in term.predictors else 2
+        problem = judge.problem
+        self.wants_trend = (
+            problem.is_dependent and any(term.degrees) and not problem.geometry.period.any()
+        )
         self.span_is_open = plan.automatic and term.predictors[0] not in plan.spans
 
     def run(self, ladders: bool = True, widest: float = np.inf) -> Local:
@@ -124,7 +128,7 @@ class Search:
                 if not scores[at + step].beats(scores[at], -SLIGHT_LOSS):
                     break
                 at += step
-        top, tie = max(scores.values()), NEAR_TIE * self.judge.dispersion
+        top, tie = max(scores.values()), NEAR_TIE * self.judge.unit
         rung = max(to for to, score in scores.items() if not top.beats(score, tie))
         self.best = change(self.best, values[rung])
         return rung
@@ -173,13 +177,15 @@ class Search:
 
     def _is_hopeless(self, score: Score, top: Score) -> bool:
         """Tell whether narrower spans are not worth trying."""
-        return top.beats(score, self.hopeless * self.judge.dispersion)
+        return top.beats(score, self.hopeless * self.judge.unit)
 
     def _merit(self, scores: dict[Local, Score], term: Local) -> float:
         fitted, total, df = scores[term]
-        if fitted < max(scores.values()).fitted:
+        # Dependent rows can seldom rule a constant out, and to choose it would hide a trend.
+        is_flat = 0 in term.predictors and term.smoothing.span == np.inf and not any(term.degrees)
+        if fitted < max(scores.values()).fitted or (is_flat and self.wants_trend):
             return -np.inf
-        return total / self.judge.dispersion - DF_COST * df - np.log(df)
+        return total / self.judge.unit - DF_COST * df - np.log(df)
 
     def _averaged(self, term: Local, scores: dict[Local, Score]) -> Local:
         """Return the term whose log df is the candidates' weighted mean."""

@@ -13,10 +13,12 @@ from locallik_pm.base.status import OK
 from locallik_pm.engine.run import Job, solve
 from locallik_pm.families.likelihood import Block
 from locallik_pm.fitting.backfit import backfit, with_offsets
+from locallik_pm.fitting.effects import design_effects
 from locallik_pm.problems.local import LocalProblem
 from locallik_pm.problems.problem import Problem, Statement
 from locallik_pm.problems.terms import Local, Shared
 from locallik_pm.smoothing.geometry import Smoothing
+from locallik_pm.tuning.dependent import search
 from locallik_pm.tuning.guards import constant_fit, guard_for
 from locallik_pm.tuning.judge import Judge
 from locallik_pm.tuning.plan import Plan
@@ -193,7 +195,8 @@ def _searched(problem: Problem, k: int, plan: Plan, follow: bool) -> Problem:
     if problem.shared and problem.shared.status != OK:
         problem = backfit(problem, 0)
     judge = Judge(problem.part(k), follow)
-    term = Search(judge, plan, problem.local[k]).run()
+    term = search(judge, plan, problem.local[k])
+    problem = replace(problem, correlations=judge.problem.correlations)
     if follow and judge.constants and problem.shared:
         problem = replace(problem, shared=judge.constants._replace(coupled=True))
     return problem.with_term(k, **vars(term))
@@ -212,7 +215,7 @@ def _with_evident(problem: Problem, term: Local, plan: Plan) -> Problem:
     at_rows = {j: np.full(size, problem.fixed[j]) for j in term.predictors} | dict(problem.at_rows)
     shared = _restricted(problem.shared, kept) if kept else None
     trial = with_offsets(
-        Problem(problem.statement, (*problem.local, term), shared, at_rows, problem.drifts),
+        replace(problem, local=(*problem.local, term), shared=shared, at_rows=at_rows),
         range(k),
     )
     trial = _guarded(trial, k, plan)
@@ -220,11 +223,13 @@ def _with_evident(problem: Problem, term: Local, plan: Plan) -> Problem:
         return problem
     judge = Judge(trial.part(k), follow=False)
     pooled = replace(term.smoothing, span=np.inf, borrow=(1.0,) * len(plan.borrow))
-    judge(replace(trial.local[k], degrees=(0,) * len(term.predictors), smoothing=pooled))
-    chosen = Search(judge, plan, trial.local[k]).run(ladders=False)
-    gain, error = judge.gain_over_first()
+    constant = replace(trial.local[k], degrees=(0,) * len(term.predictors), smoothing=pooled)
+    judge(constant)
+    chosen = search(judge, plan, trial.local[k], ladders=False)
+    gain, error = judge.gain_over_first(constant)
+    problem, trial = (replace(p, correlations=judge.problem.correlations) for p in (problem, trial))
     is_constant = not any(chosen.degrees) and chosen.smoothing == pooled
-    if gain < max(LEAST_GAIN, CLEAR * error) or is_constant:
+    if gain < max(LEAST_GAIN * judge.effect, CLEAR * error) or is_constant:
         return replace(problem, drifts={**problem.drifts, **_drift(judge.problem, pooled)})
     if plan.learn_scale or None in plan.borrow:
         chosen = Search(judge, plan, trial.local[k]).run()
@@ -243,6 +248,7 @@ def _drift(problem: LocalProblem, everywhere: Smoothing) -> dict[int, Floats]:
     slopes = np.flatnonzero(line.basis.parent >= 0)
     found = solve(line, geometry.points[:1], Job(chosen=slopes, covariance="robust"))
     coef, drift = found.coef[0, slopes], np.zeros(len(geometry.columns))
-    beyond_chance = np.sign(coef) * np.sqrt(np.fmax(coef**2 - np.diag(found.covariance[0]), 0))
+    chance = np.diag(found.covariance[0]) * design_effects(line)[1]
+    beyond_chance = np.sign(coef) * np.sqrt(np.fmax(coef**2 - chance, 0))
     drift[line.basis.axis[slopes]] = np.nan_to_num(beyond_chance)
     return {j: drift / found.radius[0]} if drift.any() else {}
