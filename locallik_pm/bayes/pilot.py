@@ -19,6 +19,7 @@ from locallik_pm.base.messages import refuse_rows
 from locallik_pm.base.status import OK, describe_failures
 from locallik_pm.bayes.rows import filled
 from locallik_pm.bayes.tensors import Key, on_rows, position_of
+from locallik_pm.engine.dependent import series
 from locallik_pm.fitting.nodes import MOST_NODES, choose_nodes
 from locallik_pm.fitting.response import Response, summed
 from locallik_pm.graphs.ops import Tensor
@@ -34,12 +35,14 @@ class Pilot(NamedTuple):
     """The model at the tensors' `values`, and the smooth's answer to a change in them.
 
     Residuals at the mean of many effects are too small: `inflation` has each predictor's factor.
+    Dependent rows tell less of the tensors than their number says, by the design `effect`.
     """
 
     state: State
     values: Mapping[Key, Floats]
     response: Response
     inflation: Floats
+    effect: float = 1.0
 
 
 class _Variables:
@@ -123,7 +126,7 @@ def find_pilot(
         if done and _worth(pilot, values) < SETTLED:
             break
         pilot = _pilot_at(dict(zip(tensors, values, strict=True)), state_at)
-    return pilot._replace(inflation=_inflation(pilot, draws))
+    return pilot._replace(inflation=_inflation(pilot, draws), effect=_design_effect(pilot, draws))
 
 
 def _pilot_at(
@@ -216,3 +219,20 @@ def _inflation(pilot: Pilot, draws: list[list[Floats]]) -> Floats:
     count = len(response.eta)
     reached = np.isin(range(count), [*likelihood.blocks[0].predictors, *response.moving])
     return np.sqrt(np.where(reached, ratio[:count].clip(1), 1.0))
+
+
+def _design_effect(pilot: Pilot, draws: list[list[Floats]]) -> float:
+    """Return that of the scores, along the moves that the posterior allows the tensors."""
+    problem, plain, dependent = pilot.response.problem, 0.0, 0.0
+    if (dependence := problem.statement.dependence) is None:
+        return 1.0
+    weights, rows = problem.observations.weights, np.arange(problem.observations.size)
+    moves = [pilot.response.followed(changes_of(pilot, each)) for each in draws]
+    for j, correlation in problem.correlations.items():
+        if j in moves[0]:
+            lines = np.array([np.broadcast_to(each[j], rows.size) for each in moves])
+            unit = np.sqrt(np.mean(pilot.response.score(j) ** 2)) * weights.each
+            lines = (lines - lines.mean(axis=0)) * unit
+            found = series.of_sums(dependence, correlation, rows, lines, weights.copies)
+            plain, dependent = plain + np.trace(found.plain), dependent + np.trace(found.dependent)
+    return max(dependent / plain, 1.0) if plain else 1.0

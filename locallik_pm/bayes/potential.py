@@ -112,7 +112,9 @@ def _add(
     changes = changes_of(pilot, list(supplied.moving.values())) if pilot else {}
     profile = None
     if pilot or spread.around_shared:
-        profile = ProfileGraph(problem, data, pilot and pilot.response, changes)
+        profile = ProfileGraph(
+            problem, data, pilot and pilot.response, changes, pilot.effect if pilot else 1.0
+        )
     shared = add_shared(names, spread, profile)
     shift, noise = spread.following(shared), None
     at_targets, at_nodes = shift[:count], shift[count:, problem.levels]

@@ -24,6 +24,8 @@ class ProfileGraph:
 
     Attributes
     ----------
+    effect : float
+        The design effect, by which the log-likelihood of dependent rows is divided.
     answer : tensor, optional
         The change of the levels at the nodes, once the log-likelihood has been built.
     """
@@ -34,9 +36,10 @@ class ProfileGraph:
         data: Mapping[str, Tensor],
         response: Response | None,
         changes: Changes,
+        effect: float = 1.0,
     ) -> None:
         self.problem, self.data, self.response, self.changes = problem, data, response, changes
-        self.profile = profile_of(problem)
+        self.profile, self.effect = profile_of(problem), effect
         self.answer: Tensor | None = None
 
     def log_likelihood(self, beside: Changes) -> Tensor:
@@ -51,7 +54,7 @@ class ProfileGraph:
         if rows.size < observations.size:
             data, state = taken(data, rows), taken(state, rows)
         [each] = of_rows([problem.likelihood.logp], problem.likelihood, data, state)
-        return (observations.weights.take(rows).effective * each).sum()
+        return (observations.weights.take(rows).effective / self.effect * each).sum()
 
     def of_shared(self, values: Tensor) -> Tensor:
         """Return the total and the prior at shared values, which are shaped (1, value)."""
@@ -67,7 +70,7 @@ class ProfileGraph:
             if own.any()
         }
         prior = log_prior(problem.statement.prior, values, owners)
-        return self.log_likelihood(beside) + prior - pt.dot(tilt, change)
+        return self.log_likelihood(beside) + prior - pt.dot(tilt / self.effect, change)
 
 
 def _answer(response: Response, changes: Changes, beside: Changes) -> Tensor:

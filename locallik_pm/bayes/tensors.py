@@ -18,6 +18,7 @@ from locallik_pm.inputs.specification import Specification, with_known
 from locallik_pm.inputs.table import read_table
 from locallik_pm.problems.problem import Problem
 from locallik_pm.results.state import State
+from locallik_pm.tuning.completion import completed
 from locallik_pm.tuning.search import with_span
 
 # A parameter's name; and for an offset, which of its polynomials, or else None if it is known.
@@ -136,7 +137,8 @@ def restated(state: State, values: Mapping[Key, Any], search: bool) -> State:
             local.append(replace(own, predictors=tuple(renumbered[j] for j in own.predictors)))
     # If only constants are left, one of them takes the place of the location.
     local = local or [with_span(specification.plan.first_candidate(), np.inf, 0)]
-    return State(specification, backfit(Problem(specification.statement, tuple(local))).choices)
+    problem = backfit(Problem(specification.statement, tuple(local)))
+    return State(specification, completed(problem, specification.plan).choices)
 
 
 def position_of(specification: Specification, key: Key) -> int:

@@ -1,12 +1,15 @@
 """What the default covariance adds to a sandwich, and the limits that it keeps to."""
 
+from typing import Any
+
 import numpy as np
 
 from locallik_pm.base.arrays import Floats, Ints
 from locallik_pm.base.matrices import outer
 from locallik_pm.engine.driver import Solution
 from locallik_pm.fitting.fallback import STRICT, has_fallen_back
-from locallik_pm.inference.bias import richer_fit
+from locallik_pm.fitting.robust import student_factor
+from locallik_pm.inference.bias import dependent_ratio, richer_fit
 from locallik_pm.problems.local import LocalProblem
 
 # An estimate of bias is itself noisy, so its square counts by half, and the variance a tenth more.
@@ -34,23 +37,36 @@ def steadied(problem: LocalProblem, fit: Solution, plain: Floats, first: int) ->
     return (rows * fit.covariance + TRUSTED_ROWS * plain) / (rows + TRUSTED_ROWS)
 
 
-def with_allowance(problem: LocalProblem, points: Floats, fit: Solution, chosen: Ints) -> Solution:
-    """Allow for bias in the covariance, and in the projections, whose last column it takes."""
+def with_allowance(
+    problem: LocalProblem, points: Floats, fit: Solution, chosen: Ints, effects: Any, freedom: Any
+) -> Solution:
+    """Allow for bias in the covariance, and in the projections, whose last column it takes.
+
+    On dependent rows, each variance has one of the design `effects`, and only so much `freedom`.
+    """
     term, is_level = problem.term, problem.basis.parent[chosen] < 0
     simple = term.smoothing.span == np.inf or max(term.degrees) == 1 or has_fallen_back(term)
     doubt = DOUBT * (simple and term.guard is not None and 0 in term.predictors)
-    richer = richer_fit(problem, points, fit, chosen, bool(doubt and fit.projections.size))
+    is_dependent = np.ndim(effects) > 0
+    project = bool(doubt and fit.projections.size and not is_dependent)
+    richer = richer_fit(problem, points, fit, chosen, project)
+    if is_dependent and (doubt or not is_level.all()):
+        richer = richer._replace(ratio=dependent_ratio(problem, points, chosen, richer, effects))
     further = np.where(
         is_level,
         doubt * (np.minimum(richer.ratio, GREATEST_RATIO) - 1),
         SLOPE_NOISE * (richer.ratio - 1),
     )
     bias = richer.bias * np.sqrt(np.where(is_level, LEVEL_BIAS, 1.0))
-    covariance = fit.covariance * outer(
-        np.sqrt(np.where(is_level, INFLATION, 1.0) + further)
-    ) + outer(bias)
+    inflation = np.maximum(np.where(is_level, INFLATION, 1.0), student_factor(freedom) ** 2)
+    covariance = fit.covariance * outer(np.sqrt(inflation + further)) + outer(bias)
     projections = fit.projections + np.sqrt(doubt) * (richer.projections - fit.projections)
-    covariance *= outer(_limiting_factors(problem, fit, covariance, chosen))
+    own = (
+        fit._replace(inverse=fit.inverse * outer(np.sqrt(effects * inflation)))
+        if is_dependent
+        else fit
+    )
+    covariance *= outer(_limiting_factors(problem, own, covariance, chosen))
     return fit._replace(covariance=covariance, projections=np.dstack([projections, bias]))
 
 

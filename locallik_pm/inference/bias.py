@@ -11,6 +11,7 @@ from locallik_pm.engine.driver import STEP, Solution
 from locallik_pm.engine.run import Job
 from locallik_pm.fitting.influence import Influences
 from locallik_pm.fitting.streaming.windows import solve_on_all_rows
+from locallik_pm.inference.dependent import working_variances
 from locallik_pm.problems.local import LocalProblem
 from locallik_pm.smoothing.basis import locate
 
@@ -40,13 +41,10 @@ def richer_fit(
     The higher fit is one Newton step, which cannot run away with rare events as its maximum can.
     Where that fails, it has fewer extra terms. Its projections are the fit's unless `project`.
     """
-    term, pending = problem.term, np.flatnonzero(fit.status == OK)
+    pending = np.flatnonzero(fit.status == OK)
     variance = np.diagonal(fit.inverse, axis1=1, axis2=2)
     found = Richer(np.zeros(variance.shape), np.ones(variance.shape), fit.projections.copy())
-    leading = np.isin(term.predictors, _first_block(problem))
-    raised = (tuple((term.degrees + np.where(leading, *extra)).tolist()) for extra in EXTRA_DEGREES)
-    for degrees in dict.fromkeys(raised):
-        higher = problem.with_term(degrees=degrees)
+    for higher in _higher(problem):
         if not pending.size or higher.shape.size > MAX_COEFFICIENTS:
             continue
         places = locate(problem.basis, higher.basis)
@@ -69,6 +67,22 @@ def richer_fit(
     limit = _greatest_bias(problem, fit, chosen)
     bias = np.nan_to_num((found.bias / np.sqrt(np.maximum(noise, 1.0))).clip(-limit, limit))
     return Richer(bias, ratio.clip(1, NOISIEST), found.projections)
+
+
+def dependent_ratio(
+    problem: LocalProblem, points: Floats, chosen: Ints, richer: Richer, effects: Floats
+) -> Floats:
+    """Return the ratio of the variances on dependent rows, whose noise may spare extra terms."""
+    higher = next((p for p in _higher(problem) if p.shape.size <= MAX_COEFFICIENTS), problem)
+    own = working_variances(higher, locate(problem.basis, higher.basis)[chosen], points, False)
+    return (richer.ratio * own.effects / effects).clip(1, NOISIEST)
+
+
+def _higher(problem: LocalProblem) -> list[LocalProblem]:
+    term = problem.term
+    leading = np.isin(term.predictors, _first_block(problem))
+    raised = (tuple((term.degrees + np.where(leading, *extra)).tolist()) for extra in EXTRA_DEGREES)
+    return [problem.with_term(degrees=degrees) for degrees in dict.fromkeys(raised)]
 
 
 def _first_block(problem: LocalProblem) -> range:

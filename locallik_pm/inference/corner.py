@@ -15,7 +15,7 @@ from locallik_pm.families.continuous import ROUNDING
 from locallik_pm.families.likelihood import likelihood_for
 from locallik_pm.families.links import IDENTITY
 from locallik_pm.fitting.leave_out import fit_rows
-from locallik_pm.problems.local import Arranged, LocalProblem
+from locallik_pm.problems.local import LocalProblem
 from locallik_pm.problems.terms import Local
 
 LEAST_VARIANCE = 0.5  # Of q (1 - q), which a few rows beyond an extreme quantile can understate.
@@ -53,10 +53,14 @@ def smooth_stand_in(problem: LocalProblem) -> LocalProblem | None:
     normal = likelihood_for(built_in("normal"), (IDENTITY,), ("sigma",), ())
     data = [eta[0] + score * scale**2 / density, scale * np.sqrt(variance) / density]
     offsets = {j: offset for j, offset in problem.rows.offsets.items() if j == 0}
-    arranged = Arranged(
-        replace(observations, likelihood=normal, data=data), problem.geometry, offsets
+    working = replace(observations, likelihood=normal, data=data)
+    arranged = replace(problem.rows, observations=working, offsets=offsets)
+    return LocalProblem(
+        arranged,
+        location_term(problem.term),
+        exact=problem.exact,
+        correlations=problem.correlations,
     )
-    return LocalProblem(arranged, location_term(problem.term), exact=problem.exact)
 
 
 def location_term(term: Local) -> Local:

@@ -1,40 +1,18 @@
-"""How well a fit describes its rows."""
-
-from collections.abc import Iterator
-from dataclasses import replace
-from typing import NamedTuple
+"""Checks of a fit at its rows: deviance, probability transforms and autocorrelation."""
 
 import numpy as np
 
-from locallik_pm.base.arrays import LARGE_PIECE, Floats, check_size, in_pieces
-from locallik_pm.base.status import OK, describe_failures
-from locallik_pm.base.tasks import with_progress
+from locallik_pm.base.arrays import Floats
 from locallik_pm.families.distribution import distribution_of
-from locallik_pm.fitting.assessment import Assessment
-from locallik_pm.fitting.backfit import backfit
 from locallik_pm.fitting.leave_out import RowFits
+from locallik_pm.problems.dependence import Correlation
 from locallik_pm.problems.problem import Problem
-from locallik_pm.smoothing.geometry import Smoothing
+from locallik_pm.tuning.periodogram import Grid
+from locallik_pm.tuning.spectrum import TO_MEASURE, standardised
 
 FIRST_BRACKET, BRACKET_STEPS = 1e-3, 80  # A share of the fitted value; and its doublings.
-NUMBERS_A_ROW = 20  # That a fit at the rows holds.
-SHARED_ROUNDS = 2  # Enough for a statistic whose null distribution is found the same way.
+MOST_LAGS = 40  # Over three years of months.
 SATURATION = 40.0  # How far a logarithm goes to stand for its limit, as at a count of zero.
-
-
-class GlobalTest(NamedTuple):
-    """A test of the global polynomial against the local fit.
-
-    Attributes
-    ----------
-    statistic : float
-        Twice the local fit's gain in log-likelihood.
-    pvalue : float
-        The share of data sets drawn from the global fit that gain as much.
-    """
-
-    statistic: float
-    pvalue: float
 
 
 def saturated(problem: Problem, fits: RowFits) -> Floats:
@@ -92,50 +70,18 @@ def transform(problem: Problem, fits: RowFits, rng: np.random.Generator) -> Floa
     return tails
 
 
-def against_global(problem: Problem, draws: int, rng: np.random.Generator) -> GlobalTest:
-    """Test the global polynomial by a parametric bootstrap of the likelihood ratio."""
-    if (counts := problem.observations.weights.counts) is not None:  # Each copy gets its own draw.
-        check_size("test_global", rows=counts.sum(), numbers=NUMBERS_A_ROW)
-        rows = np.arange(counts.size).repeat(counts.astype(int))
-        copies = problem.statement.take(rows, problem.observations.weights.singly(rows))
-        problem = replace(problem, statement=copies)
-    observations, likelihood = problem.observations, problem.likelihood
-    if likelihood.bounds:
-        raise ValueError(
-            "test_global draws new data, which it cannot censor or truncate as yours were; "
-            "compare the loo() of this model and of one with bandwidth=np.inf"
-        )
-    smoothing = problem.local[0].smoothing
-    pooled = (1.0,) * len(smoothing.borrow)
-    everywhere = Smoothing(smoothing.kernel, np.inf, scale=smoothing.scale, borrow=pooled)
-
-    def gain(local: Problem) -> tuple[float, RowFits]:
-        pair = local, local.with_term(smoothing=everywhere)
-        mine, null = (Assessment(backfit(each, SHARED_ROUNDS)) for each in pair)
-        with np.errstate(invalid="ignore"):
-            gains = mine.fitted_scores - null.fitted_scores
-        return 2 * float(gains.sum(where=np.isfinite(gains))), null.fitted
-
-    statistic, null = gain(problem)
-    if (null.status != OK).any():
-        raise ValueError(
-            f"There is no global fit to test: {describe_failures(null.status, 'rows')}"
-        )
-
-    def responses() -> Iterator[Floats]:
-        # They are drawn in x's order, so that a seed means the same however the rows were given.
+def autocorrelation(problem: Problem, fits: RowFits) -> Floats | None:
+    """Return that of the location's scores by lag, and what is allowed for, if there are times."""
+    dependence, copies = problem.statement.dependence, problem.observations.weights.copies
+    if dependence is None or dependence.times is None:
+        return None
+    with np.errstate(all="ignore"):
+        scores = np.nan_to_num(problem.observations.evaluate(fits.eta)[1:2], posinf=0, neginf=0)
         order = problem.geometry.order
-        state = [row[order] if row.ndim else row for row in (*null.eta, *observations.known)]
-        for batch in in_pieces(draws, order.size, LARGE_PIECE):
-            shape = len(range(draws)[batch]), order.size
-            yield from distribution_of(likelihood).draw(
-                [np.broadcast_to(s, shape) for s in state], rng
-            )
-
-    reached = 1
-    for y in with_progress(responses(), draws, "Testing"):
-        response = problem.geometry.restore(np.atleast_2d(y.T))
-        drawn = replace(observations, data=[*response, *observations.known])
-        statement = replace(problem.statement, rows=drawn)
-        reached += gain(replace(problem, statement=statement))[0] >= statistic
-    return GlobalTest(statistic, reached / (draws + 1))
+        residuals = problem.geometry.restore(
+            standardised(scores[:, order], copies[order], TO_MEASURE)
+        )
+        grid = Grid(dependence.cells(), copies)
+        seen = grid.autocorrelation(residuals[0])[: min(MOST_LAGS, max(grid.length // 2, 1))]
+    lags = np.arange(1, seen.size + 1)
+    return np.array([seen, problem.correlations.get(0, Correlation()).at(lags)])
