@@ -66,7 +66,9 @@ class LocalDensity:
     ) -> None:
         options = {k: v for k, v in locals().items() if k not in ("self", "x", "support")}
         rows = max((len(values) for _, values in split_columns(x, "x")[0]), default=0)
-        self._specification = specification = read_model(x, np.ones(rows), family=COUNTS, **options)
+        self._specification = specification = read_model(
+            x, np.ones(rows), family=COUNTS, serial=False, **options
+        )
         columns = specification.covariates.columns
         if len(columns) > 2 or specification.covariates.categorical:
             raise ValueError("x must be one or two columns of numbers, dates or durations")

@@ -475,7 +475,10 @@ class Fit[Model](DistributionOfY):
         return plot_density(self._view.under({}), kind, y, targets, prob, ax)
 
     def plot_diagnostics(self, *, ax: Any = None) -> Any:
-        """Plot leave-one-out residuals and leverage, and return the three axes."""
+        """Plot leave-one-out residuals and leverage, and return the three axes.
+
+        A fourth has the residuals' autocorrelation, if some was found or `ax` has four.
+        """
         from locallik_pm.plots.checks import plot_diagnostics
 
         return plot_diagnostics(self._view.model.in_memory("plot_diagnostics"), ax)

@@ -14,7 +14,7 @@ from locallik_pm.base.status import warn_of_failures
 from locallik_pm.families.family import Family
 from locallik_pm.fit import Fit
 from locallik_pm.fitting.estimate import estimate
-from locallik_pm.inference.diagnostics import GlobalTest, against_global
+from locallik_pm.inference.global_test import GlobalTest, against_global
 from locallik_pm.inputs.streams import in_memory, read_model
 from locallik_pm.inputs.targets import Conditions, read_conditions, read_targets
 from locallik_pm.problems.problem import Problem
@@ -94,6 +94,13 @@ class LocalLikelihood:
         The roughness penalty of ``"log_spline"``. By default it is chosen by leave-one-out.
     exact : bool
         Whether to fit every target, even where there are so many that interpolation would do.
+    groups : array-like, optional
+        A label for each row. Rows of one group may be correlated in any way: bands are
+        cluster-robust, and the smoothing is chosen by leaving out whole groups.
+    serial : bool or array-like, optional
+        Where to look for serial correlation, which the smoothing and bands then allow for: True
+        for along x, False for nowhere, or each row's time. By default along x, if that is one
+        column of dates or of evenly spaced values. With `groups`, it is within each group.
     """
 
     _state: State
@@ -127,6 +134,8 @@ class LocalLikelihood:
         adaptive: bool = False,
         penalty: float | None = None,
         exact: bool = False,
+        groups: Any = None,
+        serial: Any = None,
     ) -> None:
         arguments = {name: value for name, value in locals().items() if name != "self"}
         vars(self)["_state"] = State(read_model(**arguments))
@@ -200,6 +209,11 @@ class LocalLikelihood:
     def penalty(self) -> float | None:
         """The roughness penalty, if the family has one."""
         return self._state.problem.local[0].penalty or None
+
+    @property
+    def serial(self) -> float:
+        """The lag-one correlation that was found in the rows' scores; 0.0 for none."""
+        return summary.lag_one(self._state.problem)
 
     def fit(
         self, at: Any = None, *, regressors: Any = None, offset: Any = None, known: Any = None
@@ -321,6 +335,7 @@ class LocalLikelihood:
     def loo(self) -> Any:
         """Return each row's log density under the fit without it, for ``az.compare``.
 
+        Its group is left out too, and under serial correlation the score is that of fresh noise.
         Rows that tie with it in x stay in. A row that cannot be predicted is scored by the fit
         that ignores x, with a warning.
 
@@ -346,6 +361,8 @@ class LocalLikelihood:
             By row: ``leverage``, and the leave-one-out ``loo`` score, ``pit`` value and quantile
             ``residual``. In total: ``df`` (the trace of the smoother), ``log_likelihood``,
             ``aicc``, the scaled ``deviance``, and ``deviance_aicc``, which is GWR4's AICc.
+            If the rows have times, by lag: the residuals' ``autocorrelation``, and the
+            ``allowed_autocorrelation`` that bands assume of the noise.
         """
         state = self._state.in_memory("diagnostics")
         return rows.diagnose(state.specification, state.assessment, random_seed)
@@ -354,7 +371,7 @@ class LocalLikelihood:
         """Test whether one global polynomial would do, by a parametric bootstrap.
 
         If the span is automatic, the test uses a span of 0.5: one that was chosen to suit y would
-        reject too often.
+        reject too often. On dependent rows, the bootstrap is of the global fit's scores.
 
         Parameters
         ----------
@@ -371,7 +388,10 @@ class LocalLikelihood:
         plan = specification.plan
         term = (replace(plan, span=TEST_SPAN) if plan.automatic else plan).first_candidate()
         rng, draws = np.random.default_rng(random_seed), whole_number(draws, "draws", 1)
-        return against_global(Problem(specification.statement, (term,)), draws, rng)
+        correlations = (
+            self._state.problem.correlations if specification.statement.dependence else {}
+        )
+        return against_global(Problem(specification.statement, (term,)), correlations, draws, rng)
 
 
 def from_state(state: State) -> LocalLikelihood:

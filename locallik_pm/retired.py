@@ -21,7 +21,7 @@ class _Tuple:
 
 class _GlobalTest:
     def __new__(cls, *values: Any) -> Any:
-        from locallik_pm.inference.diagnostics import GlobalTest
+        from locallik_pm.inference.global_test import GlobalTest
 
         return GlobalTest(*values)
 

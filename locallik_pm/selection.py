@@ -16,6 +16,7 @@ from locallik_pm.inputs.parameters import family_name
 from locallik_pm.inputs.specification import Specification, with_smoothing
 from locallik_pm.inputs.streams import in_memory, read_model
 from locallik_pm.model import LocalLikelihood, from_state
+from locallik_pm.problems.dependence import error_of_total
 from locallik_pm.results.state import State
 
 
@@ -115,16 +116,16 @@ def select(
     )
     best, records, models = results[ranking[0]][2], [], []
     copies = candidates[0].statement.rows.held.weights.copies
+    units = State(candidates[ranking[0]], results[ranking[0]][0]).problem.units
     for k in ranking:
         choices, record, scores = results[k]
         models.append(from_state(State(candidates[k], choices)))
         with np.errstate(invalid="ignore"):
             gap = scores - best
-            deviations = gap / copies - gap.sum() / copies.sum()
             compared = {
                 "elpd": scores.sum(),
                 "elpd_diff": gap.sum(),
-                "dse": np.sqrt(copies @ deviations**2),
+                "dse": error_of_total(gap, copies, units),
             }
         records.append(_describe(models[-1], candidates[k].options.degree) | compared | record)
     unused = [name for name in SIZES if all(record[name] is None for record in records)]

@@ -69,6 +69,7 @@ def _default_degree(x: Floats) -> int | None:
 
 class _LocalEstimator(BaseEstimator):
     degree: Any
+    serial: Any = None
     _kinds: Sequence[str] = ()  # Of each column, if any holds dates or durations.
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -76,9 +77,9 @@ class _LocalEstimator(BaseEstimator):
         kind = type(self).__name__ if own else type(self)
         return reduced("estimator", {"class": kind, "state": self.__getstate__()})
 
-    def _validated(self, x: Any, y: Any, weights: Any, **checks: Any) -> tuple[Floats, Any]:
+    def _validated(self, x: Any, y: Any, rows: dict[str, Any], **checks: Any) -> tuple[Floats, Any]:
         """Check what ``validate_data`` would hide: indexes, masks, and the units of dates."""
-        _check_indexes(X=x, y=y, weights=weights)
+        _check_indexes(X=x, y=y, **rows)
         x, self._kinds = _as_numbers(x)
         return validate_data(self, x, _unmasked(y), dtype=np.float64, **checks)
 
@@ -107,7 +108,7 @@ class _LocalEstimator(BaseEstimator):
             return value
         return [Coding(kinds[j]).length(entries[j], name) for j in self.columns_.tolist()]
 
-    def _fit(self, x: Floats, y: Any, family: Any, weights: Any, **options: Any) -> Self:
+    def _fit(self, x: Floats, y: Any, family: Any, rows: dict[str, Any], **options: Any) -> Self:
         if len(x) < 2:
             raise ValueError("X has 1 sample, but a local fit needs at least 2")
         # A constant column says nothing, and would make every window rank deficient.
@@ -117,11 +118,20 @@ class _LocalEstimator(BaseEstimator):
         degree = _default_degree(x[:, self.columns_]) if self.degree is None else self.degree
         given = {name: getattr(self, name) for name in OPTIONS}
         given |= {name: self._by_column(given[name], name) for name in ("bandwidth", "scale")}
-        self._inputs = {"x": x[:, self.columns_], "y": y, "family": family, "weights": weights}
-        self._inputs |= options
+        self._inputs = {"x": x[:, self.columns_], "y": y, "family": family}
+        self._inputs |= options | rows | {"serial": self._serial(rows["serial"])}
         self.model_ = ll.LocalLikelihood(**self._inputs, degree=degree, **given)
         self.span_ = self.model_.span
         return self
+
+    def _serial(self, times: Any) -> Any:
+        """Return the model's `serial`. It sees dates as numbers, so it must be told of them."""
+        if np.ndim(self.serial):
+            raise ValueError("serial must be None, True or False; pass each row's time to fit")
+        if times is not None or self.serial is not None:
+            return self.serial if times is None else times
+        is_dated = self._kinds and self.columns_.size == 1
+        return True if is_dated and self._kinds[self.columns_[0]] != "number" else None
 
     def _fallbacks(self) -> list[dict[str, Any]]:
         """Return ever simpler models' options, for rows that the model itself cannot predict."""
@@ -168,8 +178,8 @@ class LocalLikelihoodRegressor(RegressorMixin, _LocalEstimator):
     family : str or Family
     degree : int or dict, optional
         By default the family's own, or less where there are few rows or many columns.
-    span, neighbors, bandwidth, kernel, scale, link, prior, known, shared : optional
-        As for `LocalLikelihood`.
+    span, neighbors, bandwidth, kernel, scale, link, prior, known, shared, serial : optional
+        As for `LocalLikelihood`. Each row's time goes to `fit`.
 
     Attributes
     ----------
@@ -191,24 +201,30 @@ class LocalLikelihoodRegressor(RegressorMixin, _LocalEstimator):
         prior: Any = None,
         known: Any = None,
         shared: Any = None,
+        serial: bool | None = None,
     ) -> None:
         self.family, self.degree, self.known, self.shared = family, degree, known, shared
         self.span, self.neighbors, self.bandwidth = span, neighbors, bandwidth
         self.kernel, self.scale, self.link, self.prior = kernel, scale, link, prior
+        self.serial = serial
 
-    def fit(self, X: Any, y: Any, weights: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: Any, weights: Any = None, groups: Any = None, serial: Any = None
+    ) -> Self:
         """Keep the data, and choose the smoothing if none was given.
 
         `weights` are case weights. Unlike a ``sample_weight``, they do not count as repeated
-        rows when neighbours are counted or rows left out.
+        rows when neighbours are counted or rows left out. `groups` has each row's label, and
+        `serial` its time, as for `LocalLikelihood`.
         """
-        x, y = self._validated(X, y, weights, y_numeric=True)
+        rows = {"weights": weights, "groups": groups, "serial": serial}
+        x, y = self._validated(X, y, rows, y_numeric=True)
         if isinstance(self.known, Mapping) and any(map(np.ndim, self.known.values())):
             raise ValueError(
                 "known must hold single values, as predict has no others for new rows; "
                 "for one in each row use ll.LocalLikelihood"
             )
-        return self._fit(x, y, self.family, weights, known=self.known, shared=self.shared)
+        return self._fit(x, y, self.family, rows, known=self.known, shared=self.shared)
 
     def predict(self, X: Any) -> Floats:
         """Return the mean of y, or its median if it has no mean."""
@@ -258,8 +274,8 @@ class LocalLikelihoodClassifier(ClassifierMixin, _LocalEstimator):
     ----------
     degree : int, optional
         By default 2, or less where there are few rows or many columns.
-    span, neighbors, bandwidth, kernel, scale, link, prior : optional
-        As for `LocalLikelihood`.
+    span, neighbors, bandwidth, kernel, scale, link, prior, serial : optional
+        As for `LocalLikelihood`. Each row's time goes to `fit`.
 
     Attributes
     ----------
@@ -279,24 +295,28 @@ class LocalLikelihoodClassifier(ClassifierMixin, _LocalEstimator):
         scale: Any = True,
         link: Any = None,
         prior: Any = None,
+        serial: bool | None = None,
     ) -> None:
         self.degree, self.span, self.neighbors, self.bandwidth = degree, span, neighbors, bandwidth
         self.kernel, self.scale, self.link, self.prior = kernel, scale, link, prior
+        self.serial = serial
 
-    def fit(self, X: Any, y: Any, weights: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: Any, weights: Any = None, groups: Any = None, serial: Any = None
+    ) -> Self:
         """Keep the data, and choose the smoothing if none was given.
 
         `weights` are case weights. Unlike a ``sample_weight``, they do not count as repeated
-        rows when neighbours are counted or rows left out.
+        rows when neighbours are counted or rows left out. `groups` has each row's label, and
+        `serial` its time, as for `LocalLikelihood`.
         """
-        x, y = self._validated(X, y, weights)
+        rows = {"weights": weights, "groups": groups, "serial": serial}
+        x, y = self._validated(X, y, rows)
         check_classification_targets(y)
         self.classes_, codes = np.unique(y, return_inverse=True)
         if self.classes_.size < 2:
             raise ValueError("y has only one class, but a classifier needs at least two")
-        return self._fit(
-            x, codes, "bernoulli" if self.classes_.size == 2 else "categorical", weights
-        )
+        return self._fit(x, codes, "bernoulli" if self.classes_.size == 2 else "categorical", rows)
 
     def _fallbacks(self) -> list[dict[str, Any]]:
         # Every row keeps a little weight, so no class's share is ever exactly 0.

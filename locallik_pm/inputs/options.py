@@ -27,6 +27,7 @@ class Options:
     adaptive: bool = False
     penalty: Any = None
     exact: bool = False
+    serial: bool | None = None
 
     def __post_init__(self) -> None:
         # The caller may change a container afterwards.

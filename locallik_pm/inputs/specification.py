@@ -21,6 +21,7 @@ from locallik_pm.inputs.covariates import (
     read_scale,
     read_sizes,
 )
+from locallik_pm.inputs.dependence import read_dependence
 from locallik_pm.inputs.options import Options
 from locallik_pm.inputs.response import read_known, read_response, refuse_beyond_ends
 from locallik_pm.inputs.table import NoRowsError, Table, name_arguments, read_table
@@ -112,7 +113,8 @@ def specify(table: Table, options: Options, weights: Weights | None = None) -> S
         terms.append(Given(0, offset[used]))
     geometry = read_geometry(covariates, options, weights, used)
     prior = parameters.read_prior(likelihood, options.prior)
-    statement = Statement(rows, geometry, tuple(terms), prior, bool(options.exact))
+    dependence = read_dependence(table, covariates, options.serial, used, geometry)
+    statement = Statement(rows, geometry, tuple(terms), prior, bool(options.exact), dependence)
     plan = _read_plan(covariates, statement, degrees, options)
     return Specification(table, options, covariates, statement, plan, used)
 

@@ -11,6 +11,7 @@ import pandas as pd
 from locallik_pm.base.arrays import MAX_RESULT_SIZE, Ints
 from locallik_pm.fitting.streaming.histogram import mixtures_of
 from locallik_pm.inputs.columns import Column
+from locallik_pm.inputs.dependence import may_be_serial, split_serial
 from locallik_pm.inputs.options import Options
 from locallik_pm.inputs.parameters import family_name, read_family
 from locallik_pm.inputs.partitions import Collections, Partitions, computed, is_collection
@@ -28,7 +29,16 @@ STREAMED = {
     *("x", "y", "weights", "offset", "known", "family", "link", "degree", "prior", "exact"),
     *("span", "neighbors", "bandwidth", "kernel", "scale", "distance"),
 }
-ROW_ARGUMENTS = ("weights", "counts", "offset", "regressors", "known", "censored", "truncated")
+ROW_ARGUMENTS = (
+    "weights",
+    "counts",
+    "offset",
+    "regressors",
+    "known",
+    "censored",
+    "truncated",
+    "groups",
+)
 
 KINDS_OF_Y = {"categorical": "label", "ordinal": None}  # None takes numbers or labels.
 
@@ -37,9 +47,12 @@ def read_model(x: Any, y: Any, dropna: bool = False, **keywords: Any) -> Specifi
     """Read the arguments of `LocalLikelihood`."""
     if x is None or y is None:
         raise ValueError("x and y are both needed, and neither may be None")
-    arguments = name_arguments(y, x=x, **{key: keywords.pop(key, None) for key in ROW_ARGUMENTS})
+    keywords["serial"], times = split_serial(keywords.get("serial"))
+    by_row = {key: keywords.pop(key, None) for key in ROW_ARGUMENTS}
+    arguments = name_arguments(y, x=x, serial=times, **by_row)
     options = Options(**keywords)
-    kinds = {"x": None, "y": KINDS_OF_Y.get(family_name(options.family), "number")}
+    kinds = {"x": None, "serial": None, "groups": "label"}
+    kinds["y"] = KINDS_OF_Y.get(family_name(options.family), "number")
     return _read_collections(Collections(arguments, kinds, bool(dropna)), options)
 
 
@@ -65,6 +78,8 @@ def _read_collections(collections: Collections, options: Options) -> Specificati
     }
     table = replace(collections, arguments=sample).table()
     specification = streamed(table, options, collections, size)
+    if options.serial is None and any(survey.may_be_serial for survey in surveys):
+        return in_memory(specification, "Serial correlation, which serial=False would ignore,")
     if reason := _obstacle(specification):
         return in_memory(specification, reason)
     return specification
@@ -77,12 +92,12 @@ def streamed(sample: Table, options: Options, collections: Collections, size: in
     heaviest = None if weights is None or own.case is None else weights.max()
     specification = specify(sample, options, replace(own, mass=np.full(own.size, size / own.size)))
     like = {name: [replace(c, values=c.values[:0]) for c in sample.columns[name]] for name in "xy"}
-    plain = Options(options.family, link=options.link, degree=options.degree)
+    plain = Options(options.family, link=options.link, degree=options.degree, serial=False)
     statement = specification.statement
     rows = Partitions(
         collections, size, statement.rows.held, partial(_arranged, plain, like, heaviest)
     )
-    return replace(specification, statement=replace(statement, rows=rows))
+    return replace(specification, statement=replace(statement, rows=rows, dependence=None))
 
 
 def in_memory(specification: Specification, reason: str) -> Specification:
@@ -129,6 +144,7 @@ class _Survey(NamedTuple):
     used: int = 0
     sample: Mapping[str, Any] = {}
     error: str = ""
+    may_be_serial: bool = False
 
 
 def _survey(family: Any, wanted: int, part: Collections) -> _Survey:
@@ -149,7 +165,7 @@ def _survey(family: Any, wanted: int, part: Collections) -> _Survey:
     chosen = _telling_rows(table, used, wanted)
     chosen = chosen if table.rows is None else table.rows[chosen]
     sample = {name: getattr(value, "iloc", value)[chosen] for name, value in lazy.items()}
-    return _Survey(rows, used.size, sample)
+    return _Survey(rows, used.size, sample, may_be_serial=may_be_serial(table))
 
 
 def _telling_rows(table: Table, used: Ints, wanted: int) -> Ints:

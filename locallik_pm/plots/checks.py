@@ -9,6 +9,7 @@ from scipy.special import ndtri
 from locallik_pm.plots.common import (
     BLUE,
     GREY,
+    ORANGE,
     RED,
     axes_for,
     finish,
@@ -25,11 +26,17 @@ MOST_CANDIDATES = 30
 
 def plot_diagnostics(state: State, ax: Any) -> Any:
     """Do the work of `Fit.plot_diagnostics`."""
-    if ax is not None and np.size(ax) != 3:
-        raise ValueError("ax must be three axes, as from plt.subplots(1, 3)")
     specification = state.specification
     checks = diagnose(specification, state.assessment, random_seed=0)
-    against_x, against_normal, leverage = axes = np.ravel(axes_for(ax, 3))
+    counts = (3, 4) if "lag" in checks.dims else (3,)
+    if ax is not None and np.size(ax) not in counts:
+        raise ValueError(
+            "ax must be three axes, as from plt.subplots(1, 3); a series may have four"
+        )
+    is_serial = any(each.share for each in state.problem.correlations.values())
+    against_x, against_normal, leverage, *by_lag = axes = np.ravel(axes_for(ax, 3 + is_serial))
+    for own in by_lag:
+        _plot_autocorrelation(checks, own)
     rows = sample_of(checks.sizes["row"])
     column, name = specification.covariates.columns[0], specification.covariates.names[0]
     x = shown(column, np.arange(specification.size)[specification.used][rows])
@@ -61,6 +68,14 @@ def plot_diagnostics(state: State, ax: Any) -> Any:
     leverage.set_ylim(bottom=min(0, leverage.get_ylim()[0]))
     finish(leverage, column, name, f"leverage (sum {float(checks.df):.1f})")
     return axes
+
+
+def _plot_autocorrelation(checks: Any, ax: Any) -> None:
+    ax.axhline(0, color=GREY, linewidth=0.8)
+    ax.vlines(checks.lag, 0, checks.autocorrelation, color=BLUE, label="residuals")
+    ax.plot(checks.lag, checks.allowed_autocorrelation, color=ORANGE, label="allowed for")
+    ax.xaxis.get_major_locator().set_params(integer=True)
+    finish(ax, None, "lag, in steps", "autocorrelation")
 
 
 def plot_selection(table: pd.DataFrame, ax: Any) -> Any:

@@ -11,6 +11,7 @@ from locallik_pm.results.view import View
 
 BLUE, ORANGE, RED, GREY = "#1f5fa8", "#d9730d", "#c0392b", "#4d4d4d"
 MOST_POINTS = 20_000
+DATES_AN_INCH = 2  # More would run together.
 
 
 def axes_for(ax: Any, columns: int = 1) -> Any:
@@ -42,13 +43,13 @@ def finish(ax: Any, x: Column | None, xlabel: str, ylabel: str, legend: bool = T
     kind = x.coding.kind if x else "number"
     ax.set(xlabel=plain(xlabel) + " (days)" * (kind == "duration"), ylabel=plain(ylabel))
     ax.spines[["top", "right"]].set_visible(False)
-    if kind == "date":
-        from matplotlib.dates import ConciseDateFormatter
-
-        ax.xaxis.set_major_formatter(
-            ConciseDateFormatter(ax.xaxis.get_major_locator(), x and x.coding.zone)
-        )
     inches = ax.get_position().width * ax.figure.get_figwidth()
+    if kind == "date":
+        from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+
+        zone, room = x and x.coding.zone, max(int(inches * DATES_AN_INCH), 4)
+        ax.xaxis.set_major_locator(locator := AutoDateLocator(zone, room // 3 + 1, room))
+        ax.xaxis.set_major_formatter(ConciseDateFormatter(locator, zone))
     if legend and (count := len(ax.get_legend_handles_labels()[0])):
         ax.legend(
             loc="lower left",

@@ -12,6 +12,7 @@ from locallik_pm.base.status import warn_of_failures
 from locallik_pm.fitting.assessment import Assessment
 from locallik_pm.inference import diagnostics
 from locallik_pm.inputs.specification import Specification
+from locallik_pm.problems.dependence import error_of_total
 from locallik_pm.results.labels import Labels
 
 
@@ -33,7 +34,7 @@ def elpd(specification: Specification, assessment: Assessment) -> Any:
     with np.errstate(invalid="ignore"):
         return ELPDDataLOO(
             elpd=float(scores.sum()),
-            se=float(np.sqrt(scores.size * scores.var())),
+            se=error_of_total(assessment.finite_scores, copies, assessment.problem.units),
             p=float(assessment.log_likelihood - scores.sum()),
             n_samples=1,
             n_data_points=scores.size,
@@ -73,4 +74,10 @@ def diagnose(specification: Specification, assessment: Assessment, random_seed: 
         "deviance_aicc": assessment.aicc_penalty + deviance,
     }
     arrays = {name: labels.array(values) for name, values in by_row.items()}
+    if (by_lag := diagnostics.autocorrelation(problem, assessment.fitted)) is not None:
+        lags = {"lag": np.arange(1, by_lag.shape[1] + 1)}
+        for name, values in zip(
+            ("autocorrelation", "allowed_autocorrelation"), by_lag, strict=True
+        ):
+            arrays[name] = xr.DataArray(values, lags, "lag")
     return xr.Dataset(arrays | totals).assign_coords(row=specification.rows)

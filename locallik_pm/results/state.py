@@ -11,6 +11,7 @@ from locallik_pm.inputs.specification import Specification
 from locallik_pm.inputs.streams import in_memory
 from locallik_pm.problems.problem import Choices, Problem
 from locallik_pm.tuning.adaptive import adapt
+from locallik_pm.tuning.completion import completed
 from locallik_pm.tuning.windows import choose_smoothing, settled
 
 
@@ -34,7 +35,8 @@ class State:
         if self.choices is None:
             _check_family(Problem(statement, (plan.first_candidate(),)))
             problem = choose_smoothing(statement, plan)
-            self.choices = settled(adapt(problem) if plan.adaptive else problem).choices
+            problem = settled(adapt(problem) if plan.adaptive else problem)
+            self.choices = completed(problem, plan).choices
         return Problem(statement, *self.choices)
 
     @cached_property
@@ -55,7 +57,8 @@ class State:
         local = [term if t is old else t for t in problem.local] + [term] * (
             old not in problem.local
         )
-        return State(self.specification, backfit(Problem(problem.statement, tuple(local))).choices)
+        raised = Problem(problem.statement, tuple(local), correlations=problem.correlations)
+        return State(self.specification, backfit(raised).choices)
 
     def in_memory(self, reason: str) -> "State":
         """Return the same model with its rows in memory, for a result that needs each of them."""

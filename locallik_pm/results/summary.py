@@ -10,6 +10,7 @@ import xarray as xr
 
 from locallik_pm.base.status import NAMES
 from locallik_pm.fitting.estimate import Estimate
+from locallik_pm.problems.problem import Problem
 from locallik_pm.results.labels import Labels
 from locallik_pm.results.state import State
 from locallik_pm.smoothing.geometry import Smoothing
@@ -65,7 +66,24 @@ def describe_model(state: State) -> dict[str, str]:
         for name in ("weights", "counts", "offset", "censored", "truncated", "prior")
         if name in given
     )
-    return facts | {key: text for key, text in extras.items() if text}
+    return facts | {key: text for key, text in (extras | _dependence(problem)).items() if text}
+
+
+def lag_one(problem: Problem) -> float:
+    """Return the location's serial correlation, or else that of any other parameter."""
+    return next((c.lag_one for _, c in sorted(problem.correlations.items()) if c.share), 0.0)
+
+
+def _dependence(problem: Problem) -> dict[str, str]:
+    if (dependence := problem.statement.dependence) is None:
+        return {}
+    groups, found = dependence.group_count, lag_one(problem)
+    serial = f"lag-one correlation {found:.2f}" + " within groups" * bool(groups)
+    serial = f"{serial}, allowed for" if found else "no correlation found"
+    return {
+        "groups": f"{groups:,}, with cluster-robust bands" if groups else "",
+        "serial": "" if dependence.times is None else serial,
+    }
 
 
 def _window(smoothing: Smoothing) -> str:

@@ -22,6 +22,7 @@ from locallik_pm.storage.format1 import FORMAT_1_RECORDS, migrate
 from locallik_pm.storage.payload import FORMAT, RECORDS, decode, encode, fit_content, view_from
 
 VERSION_KEY = "locallik_pm_format"
+FORMATS = range(1, FORMAT + 1)  # After the first, each only adds to the one before.
 SUPPLIED = ("family", "kernel", "link", "prior")
 SAME_FIT = 1e-4  # A refit agrees to the solver's tolerance, and another function's is further off.
 
@@ -104,7 +105,7 @@ def read(path: str | os.PathLike[str], supplied: Mapping[str, Any]) -> View:
         try:
             dataset = xr.load_dataset(file, engine="h5netcdf", phony_dims="sort")
             version = dataset.attrs.get(VERSION_KEY)
-            if version in (1, FORMAT):
+            if version in FORMATS:
                 records = FORMAT_1_RECORDS if version == 1 else RECORDS
                 plain = json.loads(dataset.attrs["content"])
                 content = decode(plain, partial(_from_json, dataset), records)
@@ -114,7 +115,7 @@ def read(path: str | os.PathLike[str], supplied: Mapping[str, Any]) -> View:
             ) from error
     if version is None:
         raise ValueError(f"{source} is not a saved fit; load reads only what Fit.save wrote")
-    if version not in (1, FORMAT):
+    if version not in FORMATS:
         raise ValueError(
             f"{source} has format {version}, newer than this release's {FORMAT}; upgrade "
             "locallik-pm"

@@ -16,6 +16,7 @@ from locallik_pm.inputs.specification import specify
 from locallik_pm.inputs.streams import streamed
 from locallik_pm.inputs.table import Table
 from locallik_pm.inputs.targets import Conditions
+from locallik_pm.problems.dependence import Correlation
 from locallik_pm.problems.problem import Choices
 from locallik_pm.problems.terms import Guard, Local, Shared
 from locallik_pm.results.state import State
@@ -23,7 +24,7 @@ from locallik_pm.results.view import View
 from locallik_pm.smoothing.geometry import Smoothing
 from locallik_pm.tuning.adaptive import Stretch
 
-FORMAT = 2
+FORMAT = 3
 RECORDS: dict[str, Any] = {
     kind.__name__: kind
     for kind in (
@@ -31,6 +32,7 @@ RECORDS: dict[str, Any] = {
         Collections,
         Column,
         Conditions,
+        Correlation,
         Digest,
         Guard,
         Local,

@@ -153,6 +153,16 @@ def test_a_file_of_format_2_keeps_its_windows_and_shared_effect():
     assert fit.band("t").lower.max() < 1 < fit.band("t").upper.min()
 
 
+def test_a_file_of_format_3_keeps_its_groups_and_correlation():
+    # It was fitted to 300 steps of sin(2πx) in AR(1) noise of 0.6, in ten groups.
+    fit = ll.load(Path(__file__).parents[1] / "data" / "format-3.nc")
+    band = fit.model.fit([0.25, 0.75]).band("mu")
+    np.testing.assert_allclose(band.estimate, fit.params["mu"], rtol=1e-8)
+    assert (band.lower < [1, -1]).all() and (band.upper > [1, -1]).all()
+    assert fit.model.serial == pytest.approx(0.6, abs=0.1)
+    assert "10, with cluster-robust bands" in repr(fit)
+
+
 def test_binned_labels_are_saved(noisy, tmp_path):
     x = pd.DataFrame({"x": noisy[0], "bin": pd.cut(noisy[1], 2)})
     fit = ll.LocalLikelihood(x, noisy[1], span=0.5, borrow=0.5).fit(x[:5])
