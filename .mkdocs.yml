@@ -7,6 +7,7 @@ nav:
   - Uncertainty: uncertainty.md
   - Choosing the smoothing: smoothing.md
   - Kinds of covariate: covariates.md
+  - Time series and groups: dependent.md
   - Inside a PyMC model: pymc.md
   - Coming from locfit and mgwr: migrating.md
   - Performance: performance.md

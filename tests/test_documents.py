@@ -43,8 +43,6 @@ def checks(*documents):
 @pytest.fixture(autouse=True)
 def scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    yield
-    plt.close("all")
 
 
 class Page(ast.NodeTransformer):
@@ -306,3 +304,18 @@ def the_return_levels_are_those_of_coles(names):
     levels = names["levels"].isel(target=0, q=[1, 2])
     assert_allclose(levels.estimate, [4.30, 4.69], atol=0.01)
     assert_allclose(levels.upper, [4.45, 5.27], rtol=0.06)
+
+
+@checks("trend_and_season.py")
+def the_law_saves_what_a_structural_model_says(names):
+    # With a random walk for the trend, Commandeur and Koopman (2007, chapter 7) find 21%.
+    law = names["law"]
+    assert -40 < law.lower < -21 < law.upper < -10
+    assert names["model"].serial > 0.1
+
+
+@checks("dependent.md")
+def the_boys_mean_has_the_error_of_their_own_means(page):
+    assert page.shown("model.serial") > 0.6  # The AR(1) fit about a line has 0.78.
+    means, band = page["boys"].groupby("Subject")["height"].mean(), page.shown("band(")
+    assert (band.upper - band.lower).item() / 4 == pytest.approx(stats.sem(means), rel=0.2)
