@@ -116,6 +116,8 @@ def _kind_of(series: pd.Series, name: str) -> str:
         return "duration"
     if found == "string" or "dictionary" in str(series.dtype):
         return "label"
+    if found == "period":
+        raise ValueError(f"{name} holds periods; turn them into dates with to_timestamp()")
     raise ValueError(f"{name} holds {found} values; give numbers, dates, durations or labels alone")
 
 

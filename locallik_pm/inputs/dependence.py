@@ -34,8 +34,8 @@ def read_dependence(
         groups = (np.bincount(groups) > 0).cumsum()[groups] - 1
         if not groups.any():
             raise ValueError(
-                "groups has one label, so nothing shows how groups vary; leave it out, and "
-                "for a single series use serial"
+                "groups has one label, so nothing shows how groups vary; give a column with each "
+                "row's label, or for a single series use serial"
             )
     if "serial" in table.columns:
         [times] = table.columns["serial"]
@@ -44,6 +44,8 @@ def read_dependence(
                 "serial holds labels, but times must be numbers, dates or durations; convert it "
                 "with pd.to_datetime, or pass labels as groups"
             )
+        if not np.ptp(times.values[used]):
+            raise ValueError("serial has the same time in every row; give each row's own, or True")
         return Dependence(groups, times.values[used])
     if serial and len(covariates.continuous) != 1:
         raise ValueError(
@@ -53,7 +55,8 @@ def read_dependence(
     if serial or (serial is None and len(covariates.columns) == len(covariates.continuous) == 1):
         column = covariates.columns[covariates.continuous[0]]
         dependence = Dependence(groups, column.values[used])
-        may_be_even = (
+        is_tied = geometry.size < (1 - MOST_TIED) * geometry.weights.copies.sum()
+        may_be_even = not is_tied and (
             groups is not None
             or geometry.period.any()
             or _is_even(np.diff(geometry.columns[0, :GLANCE]))

@@ -18,6 +18,8 @@ BLOCK = 5.0  # Correlation lengths in a stretch of time that is nearly independe
 # Scattered times: the intervals that are averaged, the times their median that makes a hole, and
 # the quantile of those averages that is one step.
 EVENED, HOLE, BUSY = 41, 8.0, 0.3
+WEEK = 7  # Steps. Where some never have a row, as on a market, noise goes by the others.
+LONGEST_HOLE = 0.25  # As a share of the rows. No correlation that can be measured spans more.
 NEGLIGIBLE = 1e-3  # A correlation.
 FEWEST_BLOCKS = 10  # With fewer, their spread would say too little.
 
@@ -121,11 +123,13 @@ class Dependence(FromFields):
         times, apart = self._sorted[2], self.intervals > 0
         if not apart.any():
             return times
-        if (step := grid_step(self.intervals[apart])) or self.groups is not None:
+        if (step := grid_step(self.intervals[apart])) and self.groups is None:
+            return _closed_up(np.r_[0, np.rint(self.intervals / step).astype(np.int64).cumsum()])
+        if self.groups is not None:
             return times / (step or np.median(self.intervals[apart]))
         steps = np.zeros(times.size)
         steps[1:][apart] = _evened(self.intervals[apart])
-        return steps.cumsum()
+        return steps.clip(max=LONGEST_HOLE * steps.size + HOLE).cumsum()
 
     def cells(self, stride: int = 1) -> Cells:
         """Return the cells for steps that are so many of the rows' own."""
@@ -176,6 +180,13 @@ def grid_step(intervals: Floats) -> float | None:
         if not counts.all() or abs(steps - counts).max() > JITTER:
             return None
     return float(intervals.sum() / counts.sum())
+
+
+def _closed_up(ticks: Ints) -> Floats:
+    """Return ticks without the days of the week that never have a row, or any vast hole."""
+    is_open = np.bincount(ticks % WEEK, minlength=WEEK) > 0
+    ticks = ticks // WEEK * is_open.sum() + is_open.cumsum()[ticks % WEEK]
+    return np.diff(ticks, prepend=ticks[0]).clip(max=LONGEST_HOLE * ticks.size + HOLE).cumsum()
 
 
 def _evened(intervals: Floats) -> Floats:

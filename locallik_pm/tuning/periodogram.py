@@ -134,6 +134,16 @@ class Grid:
         white = np.full(self.edges.size, copies @ taper**2)
         return np.vstack([white, by_lag[:, :length] @ (cosines * pairs).T])
 
+    @property
+    def has_gaps(self) -> bool:
+        """Whether a single series lacks some of its steps."""
+        return not self.cells.group.any() and self.cells.tick.size <= self.cells.tick[-1]
+
+    def filtered(self, by_lag: Floats, gain: Floats) -> Floats:
+        """Return the covariances by lag that a fit with this `gain` leaves of such noise."""
+        power = 2 * fft.rfft(by_lag[:, : self.length], 2 * self.length).real - 1
+        return fft.irfft(power * gain)[:, : self.length]
+
     def about_means(self, expected: Floats) -> Floats:
         """Return what is left of `expected` periodograms, once each stretch loses its mean."""
         return expected - expected[:, :1] * self.binned(self._window) / self._window[0]

@@ -49,6 +49,8 @@ class Caution(NamedTuple):
         In that unit. A peak that the fit missed is a few large residuals.
     highest : float
         In medians of the power nearby. A cycle that it missed is a few large frequencies.
+    steepest : float
+        The power of the frequency by which that may rise among the slowest. A random walk's is 2.
     least : float
         The least unit, as a share of the spread of all rows. Where y hardly varies, as between
         rare events, a residual is mostly the fit's own error, which a small unit would magnify.
@@ -57,11 +59,12 @@ class Caution(NamedTuple):
     rows: float
     furthest: float
     highest: float
+    steepest: float
     least: float
 
 
 # Each can be fooled, in its own way, so a correlation must be evident under both.
-TO_DETECT, TO_MEASURE = Caution(60, 2.0, 6.0, 1e-6), Caution(300, 4.0, 25.0, 1.0)
+TO_DETECT, TO_MEASURE = Caution(60, 2.0, 6.0, 0.0, 1e-6), Caution(300, 4.0, 25.0, 2.0, 1.0)
 
 
 class Reading(NamedTuple):
@@ -131,9 +134,15 @@ def read(grid: Grid, scores: Floats, gain: Floats, caution: Caution) -> Reading:
     whole = power.sum()
     if kept.sum() > NEAR:
         level = median_filter(power[kept], NEAR, mode="mirror")
+        order = np.flatnonzero(kept).clip(1)
+        level *= (order[NEAR // 4] / order).clip(1) ** caution.steepest
         power[kept] = np.minimum(power[kept], caution.highest * level)
     spectra = grid.expected(table.by_lag)
     left = grid.about_means(spectra)
+    if grid.has_gaps:  # Gaps would spread the slow noise over all frequencies, but the fit has it.
+        passed = np.where(kept, 1.0, gain)
+        left = grid.about_means(grid.expected(grid.filtered(table.by_lag, passed)))
+        left[1:] /= grid.binned(passed).clip(LEAST_GAIN)  # In each bin, only the kept are read.
     counts = np.add.reduceat(kept * 1.0, grid.edges) * (left[0] > LEAST_GAIN * spectra[0])
     used = counts > 0
     seen = np.add.reduceat(power, grid.edges)[used] / counts[used] / len(residuals)
