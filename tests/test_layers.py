@@ -12,7 +12,7 @@ ROOT = Path(locallik_pm.__file__).parent
 # A module may import from its own folder and those before it. Loose modules come last.
 FOLDERS = [
     "base", "compiled", "graphs", "families", "smoothing", "problems", "engine", "fitting",
-    "tuning", "inference", "inputs", "results", "bayes", "storage", "plots",
+    "tuning", "inference", "additive", "inputs", "results", "bayes", "storage", "plots",
 ]  # fmt: skip
 MODULES = {
     ".".join(path.relative_to(ROOT.parent).with_suffix("").parts): ast.parse(path.read_text())

@@ -14,6 +14,7 @@ from locallik_pm.problems.local import LocalProblem
 from locallik_pm.smoothing.basis import Basis, Shape, make_basis
 
 SPLIT_ROWS = 4000  # On fewer, a function for one scale or shape alone does not repay compiling.
+PINNED = 1e7  # Times the information of all rows: it holds a coefficient at 0, and is no collapse.
 WARM_ROWS = 15.0  # For each coefficient, where the objective may not be concave.
 
 
@@ -55,7 +56,11 @@ def _is_intercept(basis: Basis) -> Mask:
 def _structure(likelihood: Likelihood, shape: Shape) -> dict[str, Any]:
     """Return the fields of a `Model` that do not depend on the data."""
     basis, degrees, family = make_basis(shape), shape.degrees, likelihood.family
-    blocks = [block for block in likelihood.blocks if degrees[block.predictors[0]] is not None]
+    blocks = [
+        block
+        for block in likelihood.blocks
+        if any(degrees[j] is not None for j in block.predictors)
+    ]
     ends = [block.predictors.stop for block in likelihood.blocks]
     concave = len(blocks) == 1 or likelihood.links is None
     warm_rows = 0.0 if concave else WARM_ROWS * basis.owner.size
@@ -89,7 +94,11 @@ def penalty_of(problem: LocalProblem) -> Penalty:
     prior = problem.prior
     present, *landmarks = _by_coefficient(problem.likelihood, prior, problem.shape)
     address = prior.rows.address if prior else 0
-    return Penalty(address, present | (problem.ridge > 0), problem.ridge, *landmarks)
+    ridge, basis = problem.ridge, problem.basis
+    if problem.only_regressors:
+        pinned = PINNED * problem.size / starting_point(problem)[1][basis.owner] ** 2
+        ridge = np.where(basis.regressor < 0, pinned, ridge)
+    return Penalty(address, present | (ridge > 0), ridge, *landmarks)
 
 
 @lru_cache(maxsize=256)

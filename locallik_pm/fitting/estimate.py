@@ -55,7 +55,7 @@ class Estimate:
         problem = self.problem
         # A sample has gaps that the stream has not.
         further = occupied(problem.parts[0]) if problem.statement.stream else ()
-        return problem.geometry.extrapolated(self.points, further)
+        return problem.extrapolated(self.points, further)
 
     def take(self, targets: Any) -> "Estimate":
         """Return the estimate at some of the targets."""

@@ -69,7 +69,9 @@ def fit_rows(problem: LocalProblem, leave_out: bool) -> RowFits:
         status[again] = refit.status
         eta[:, again] = problem.predictors(refit.coef[:, problem.levels], again)
     if is_dependent:
-        further = (fitted[local] - eta[local]) * _towards_fresh(problem, shares)
+        further = (fitted[local] - eta[local]) * towards_fresh(*_usual_leverages(problem, shares))
+        # The squares of the residuals that a fit leaves are hardly correlated, so a scale stays.
+        further[~np.isin(local, problem.likelihood.blocks[0].predictors)] = 0.0
         eta[local] -= _shortened(problem, further, LONGEST_STEP)
     return RowFits(status, eta, leverage)
 
@@ -102,16 +104,13 @@ def _with_neighbours(problem: LocalProblem, shares: Floats, step: Floats) -> tup
     return own * factor / (1 + own * (factor - 1)), step * factor
 
 
-def _towards_fresh(problem: LocalProblem, shares: Floats) -> Floats:
+def towards_fresh(usual: Floats, whole: Floats) -> Floats:
     """Return the further share of its step that gives a residual the variance of a fresh one.
 
     A fit that follows a share w of the noise leaves about 1 - w of it, and misses fresh noise by
-    1 + w. The squares of residuals that it has left are hardly correlated, so a scale stays.
+    1 + w. That share is `usual` on independent rows, and `whole` on these.
     """
-    usual, whole = _usual_leverages(problem, shares)
-    growth = np.sqrt((1 + whole) / (1 - whole) * (1 - usual) / (1 + usual))
-    is_location = np.isin(problem.term.predictors, problem.likelihood.blocks[0].predictors)
-    return (growth - 1) / usual * is_location[:, None]
+    return (np.sqrt((1 + whole) / (1 - whole) * (1 - usual) / (1 + usual)) - 1) / usual
 
 
 def fit_halfway(problem: LocalProblem) -> tuple[RowFits, Floats]:

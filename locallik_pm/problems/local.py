@@ -86,6 +86,8 @@ class LocalProblem(FromFields):
         All the rows, where those in memory are a sample.
     correlations : mapping
         Of the rows' scores, by predictor.
+    only_regressors : bool
+        Whether the term is its regressors' coefficients alone, with no polynomial beside them.
     """
 
     rows: Arranged
@@ -95,6 +97,7 @@ class LocalProblem(FromFields):
     exact: bool = False
     stream: Rows | None = None
     correlations: Correlations = field(default_factory=dict)
+    only_regressors: bool = False
 
     @property
     def observations(self) -> Observations:
@@ -153,7 +156,8 @@ class LocalProblem(FromFields):
         """What makes the basis."""
         degrees = dict(zip(self.term.predictors, self.term.degrees, strict=True))
         columns, regressors = len(self.geometry.columns), len(self.observations.regressors)
-        return shape_of(self.likelihood, columns, regressors, degrees, self.term.powers)
+        shape = shape_of(self.likelihood, columns, regressors, degrees, self.term.powers)
+        return shape._replace(leading=len(shape.degrees)) if self.only_regressors else shape
 
     @property
     def basis(self) -> Basis:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from locallik_pm.base.arrays import Floats, Ints
+from locallik_pm.base.arrays import Floats, Ints, Mask
 from locallik_pm.base.pickling import FromFields
 from locallik_pm.families.likelihood import Block, Likelihood
 from locallik_pm.families.prior import Prior
@@ -182,6 +182,10 @@ class Problem(FromFields):
     def local_blocks(self) -> list[Block]:
         """The parameters that have a local term."""
         return [block for block in self.likelihood.blocks if block.predictors[0] in self.degrees]
+
+    def extrapolated(self, points: Floats, further: Any = ()) -> Mask:
+        """Tell which points lie outside the rows, or in a gap. A line may have `further` rows."""
+        return self.geometry.extrapolated(points, further)
 
     def term_of(self, predictor: int) -> Local | None:
         """Return a predictor's local term, if it has one."""

@@ -4,14 +4,15 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import pairwise
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from scipy.special import softmax
 
 from locallik_pm.base.tasks import with_progress
+from locallik_pm.problems.local import LocalProblem
 from locallik_pm.problems.terms import Local
-from locallik_pm.tuning.judge import Judge, Score
+from locallik_pm.tuning.judge import Score
 from locallik_pm.tuning.plan import FIRST_BORROW, FIRST_PENALTY, Plan
 
 RATIO = 0.68  # Between the spans of a scan. The gaps beside the best are then halved.
@@ -32,6 +33,20 @@ ROWS_FOR_SCALE, ROWS_FOR_SHAPE = 10, 50  # Effective ones, of which a window has
 type Ladder = tuple[Sequence[float], int, Callable[[Local, float], Local]]
 
 
+class Scorer(Protocol):
+    """What a search needs of a judge; see `locallik_pm.tuning.judge.Judge`."""
+
+    problem: LocalProblem
+    dispersion: float
+
+    @property
+    def unit(self) -> float:
+        """The difference in score that counts as 1."""
+
+    def __call__(self, term: Local) -> Score:
+        """Return a candidate's score."""
+
+
 def with_span(term: Local, span: float, degree: int | None = None) -> Local:
     """Return the term with another span, and perhaps no degree over this one."""
     degrees = term.degrees if degree is None else tuple(min(d, degree) for d in term.degrees)
@@ -48,7 +63,7 @@ def _with_entry(field: str, position: int, factor: float, term: Local, value: fl
 class Search:
     """One choice at a time, with the others held. The steps yield after each candidate."""
 
-    def __init__(self, judge: Judge, plan: Plan, term: Local) -> None:
+    def __init__(self, judge: Scorer, plan: Plan, term: Local) -> None:
         self.judge, self.plan, self.best = judge, plan, term
         self.degrees = term.degrees  # The highest.
         self.is_large = judge.problem.geometry.weights.count > LARGE
@@ -185,7 +200,11 @@ class Search:
         is_flat = 0 in term.predictors and term.smoothing.span == np.inf and not any(term.degrees)
         if fitted < max(scores.values()).fitted or (is_flat and self.wants_trend):
             return -np.inf
-        return total / self.judge.unit - DF_COST * df - np.log(df)
+        return total / self.judge.unit - self.cost(df)
+
+    def cost(self, df: float) -> float:
+        """Return the negated log prior of a candidate with so many degrees of freedom."""
+        return DF_COST * df + np.log(df)
 
     def _averaged(self, term: Local, scores: dict[Local, Score]) -> Local:
         """Return the term whose log df is the candidates' weighted mean."""

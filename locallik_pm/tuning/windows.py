@@ -11,13 +11,13 @@ import numpy as np
 from locallik_pm.base.arrays import Floats
 from locallik_pm.base.status import OK
 from locallik_pm.engine.run import Job, solve
-from locallik_pm.families.likelihood import Block
+from locallik_pm.families.likelihood import Block, Likelihood
 from locallik_pm.fitting.backfit import backfit, with_offsets
 from locallik_pm.fitting.effects import design_effects
 from locallik_pm.problems.local import LocalProblem
 from locallik_pm.problems.problem import Problem, Statement
 from locallik_pm.problems.terms import Local, Shared
-from locallik_pm.smoothing.geometry import Smoothing
+from locallik_pm.smoothing.geometry import Geometry, Smoothing
 from locallik_pm.tuning.dependent import search
 from locallik_pm.tuning.guards import constant_fit, guard_for
 from locallik_pm.tuning.judge import Judge
@@ -128,15 +128,20 @@ def _is_entangled(joint: Problem, first: Block, later: list[Block]) -> bool:
     return not abs(correlation).max() < ENTANGLED
 
 
+def own_degree(likelihood: Likelihood, block: Block, geometry: Geometry) -> int:
+    """Return the highest default degree of a scale or shape that has a window of its own."""
+    # A slope in a shape that may be infinite has no maximum; a matrix has too many.
+    if block.vector or (likelihood.limits[block.predictors[0]] < np.inf and block.link != "logit"):
+        return 0
+    return 1 + (len(geometry.columns) == 1 and geometry.weights.count >= ROWS_FOR_CURVE)
+
+
 def _term_for(joint: Problem, block: Block, plan: Plan) -> Local:
     """Return a parameter's own term, at the highest degree that it may have."""
-    j, likelihood = block.predictors[0], joint.likelihood
+    j = block.predictors[0]
     degree, is_later = plan.degrees[j], j != joint.local[0].predictors[0]
     if is_later and j in plan.open_degrees and j not in plan.spans:
-        # A slope in a shape that may be infinite has no maximum; a matrix has too many.
-        steady = block.vector or (likelihood.limits[j] < np.inf and block.link != "logit")
-        curved = len(joint.geometry.columns) == 1 and joint.geometry.weights.count >= ROWS_FOR_CURVE
-        degree = 0 if steady else 1 + curved
+        degree = own_degree(joint.likelihood, block, joint.geometry)
     predictors = tuple(block.predictors)
     term = replace(joint.local[0], predictors=predictors, degrees=(degree,) * len(predictors))
     return with_span(term, plan.spans.get(j, 1.0))

@@ -140,7 +140,7 @@ def test_gaps_do_not_hide_a_strong_correlation(rng, calendar):
     ys = [noise(rng, 750, 0.9) for _ in range(9)]
     found = np.median([ll.LocalLikelihood(steps, y[steps], serial=days).serial for y in ys])
     whole = np.median([ll.LocalLikelihood(range(500), y[:500]).serial for y in ys])
-    assert 0.7 < found == pytest.approx(whole, abs=0.1)
+    assert max(whole - 0.1, 0.7) < found < 0.96
 
 
 def test_a_line_through_a_random_walk_leaves_nearly_all_its_correlation():

@@ -9,7 +9,7 @@ from locallik_pm.base.arrays import LARGE_PIECE, Floats, in_pieces
 from locallik_pm.compiled.jit import compiled, inlined
 from locallik_pm.problems.local import LocalProblem
 from locallik_pm.smoothing.basis import Basis, fill_design
-from locallik_pm.smoothing.geometry import Space
+from locallik_pm.smoothing.geometry import Kernel, Space
 from locallik_pm.smoothing.windows import Window, custom_weights, fill_window, gather, make_window
 
 # Those of the SplitMix64 generator (Steele, Lea and Flood, 2014).
@@ -30,12 +30,19 @@ class Frame(NamedTuple):
 
 
 def frames(problem: LocalProblem, basis: Basis, points: Floats) -> Iterator[tuple[slice, Frame]]:
-    """Yield the points in pieces. A kernel of the user's own has a weight for every row in each."""
-    space, kernel, size = problem.space, problem.smoothing.kernel, problem.size
-    regressors = np.ascontiguousarray(problem.observations.regressors)
-    room = make_window(space, size), np.empty(regressors.shape), np.empty((basis.owner.size, size))
+    """Yield a problem's points in pieces."""
     targets = problem.geometry.targets(points, problem.smoothing)
-    for piece in in_pieces(len(points), size * callable(kernel), LARGE_PIECE):
+    regressors = np.ascontiguousarray(problem.observations.regressors)
+    return frames_in(problem.space, problem.smoothing.kernel, regressors, basis, targets)
+
+
+def frames_in(
+    space: Space, kernel: Kernel, regressors: Floats, basis: Basis, targets: Floats
+) -> Iterator[tuple[slice, Frame]]:
+    """Yield targets in pieces. A kernel of the user's own has a weight for every row in each."""
+    size = space.x.shape[1]
+    room = make_window(space, size), np.empty(regressors.shape), np.empty((basis.owner.size, size))
+    for piece in in_pieces(len(targets), size * callable(kernel), LARGE_PIECE):
         custom = np.empty((len(targets[piece]), 0))
         if callable(kernel):
             custom = np.array([custom_weights(space, kernel, each) for each in targets[piece]])

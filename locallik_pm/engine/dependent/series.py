@@ -48,7 +48,8 @@ class Variances(NamedTuple):
         return np.divide(dependent, plain, out=np.ones(plain.shape), where=plain > 0)
 
 
-def _process(dependence: Dependence, correlation: Correlation, salt: int) -> Process:
+def process_of(dependence: Dependence, correlation: Correlation, salt: int = 0) -> Process:
+    """Return a correlation as a recursion over the rows' cells."""
     cells = dependence.cells(correlation.stride)
     left = correlation.decay**cells.gaps
     turned = np.exp(1j * correlation.frequency * np.nan_to_num(cells.gaps, posinf=0.0))
@@ -65,7 +66,7 @@ def of_sums(
     dependence: Dependence, correlation: Correlation, rows: Ints, lines: Floats, copies: Floats
 ) -> Variances:
     """Return the variances of sums over some rows, whose weights are `lines`, shaped (sum, row)."""
-    process, out = _process(dependence, correlation, 0), room_for(1, len(lines), 0)
+    process, out = process_of(dependence, correlation), room_for(1, len(lines), 0)
     sums, spread = np.zeros((process.cells.group.size, len(lines))), np.sqrt(1 / copies)
     _add_up(process, rows, np.ascontiguousarray(lines), spread, rows.size, sums, out, 0)
     return Variances(*(each[0] for each in out))
@@ -84,7 +85,7 @@ def of_windows(
     """Return the variances of some of a predictor's coefficients, counted from its first."""
     assert problem.rows.dependence is not None
     correlation = problem.correlations.get(predictor, Correlation())
-    process = _process(problem.rows.dependence, correlation, predictor)
+    process = process_of(problem.rows.dependence, correlation, predictor)
     out = room_for(len(points), chosen.size, buckets)
     for piece, frame in frames(problem, basis_of(problem, predictor), points):
         _each_window(frame, chosen, process, Variances(*(each[piece] for each in out)))
