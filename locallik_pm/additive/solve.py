@@ -1,0 +1,192 @@
+"""From an additive model to its solution: local scoring and the search, then exact local fits."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from locallik_pm.additive.correlation import correlations_of
+from locallik_pm.additive.design import Design
+from locallik_pm.additive.equations import Equations, smoother_of
+from locallik_pm.additive.expansion import Expansion
+from locallik_pm.additive.mesh import Mesh
+from locallik_pm.additive.model import Additive
+from locallik_pm.additive.noise import expected, working
+from locallik_pm.additive.scoring import converged, first_guess, length_of, stepped, with_constants
+from locallik_pm.additive.search import swept
+from locallik_pm.additive.solution import Fitted
+from locallik_pm.base.status import NOT_CONVERGED, OK
+from locallik_pm.fitting.effects import with_neighbours
+from locallik_pm.problems.dependence import Correlations
+from locallik_pm.problems.problem import Problem
+from locallik_pm.problems.terms import Local
+from locallik_pm.tuning.completion import completed
+from locallik_pm.tuning.guards import guard_for
+from locallik_pm.tuning.search import with_span
+from locallik_pm.tuning.windows import PILOT_SPAN, choose_smoothing, settled
+
+ROUNDS, POLISHINGS = 8, 12  # Of the search, and of exact fits. Two or three of each are usual.
+SAME_SPAN = 1.25  # A round that changes no span by more is the last.
+# A step's squared length in standard errors, for each row, that ends: a pilot, which the search can
+# start from; the exact fits; and a model that is all linear.
+ROUGHLY, CLOSELY, EXACTLY = 1e-2, 1e-7, 1e-18
+RENEWED = 1e-3  # After a shorter step, the system is not set up again.
+GREATEST_LEVERAGE = 0.9
+
+
+def solve(model: Additive) -> Fitted:
+    """Choose what is open, and fit."""
+    if _is_one_term(model) and (fitted := _one_term(model)):
+        return fitted
+    terms = [
+        _pilot(smooth.plan.first_candidate(), smooth.plan.automatic) for smooth in model.smooths
+    ]
+    meshes = [
+        Mesh.first(smooth).fine_for(t) for smooth, t in zip(model.smooths, terms, strict=True)
+    ]
+    here, status = first_guess(Design(model, meshes))
+    if not here.value > -np.inf:
+        return Fitted(here, tuple(terms), {}, status or NOT_CONVERGED)
+    rows = model.weight.sum()
+    here = with_constants(converged(here, terms, ROUGHLY * rows)[0])
+    if not terms:
+        here, length = converged(here, terms, EXACTLY * rows)
+        here = with_constants(here)
+        status = OK if length < 1 else NOT_CONVERGED
+        return Fitted(here, (), correlations_of(Fitted(here, (), {})), status)
+    fitted = Fitted(here, tuple(terms), {})
+    del here, meshes  # Once they are refined, the pilot's matrices would only take up memory.
+    fitted = _chosen(fitted)
+    for _ in range(2 if model.statement.dependence else 0):
+        fitted = replace(fitted, correlations=correlations_of(fitted))
+        if not any(fitted.correlations.values()):
+            break
+        fitted = _chosen(fitted)
+    return _polished(_guarded(_shifted(fitted)))
+
+
+def _pilot(term: Local, is_open: bool) -> Local:
+    if not is_open:
+        return term
+    return with_span(term, np.inf, 0) if term.predictors[0] else with_span(term, PILOT_SPAN)
+
+
+def _chosen(fitted: Fitted) -> Fitted:
+    """Choose the windows under the quadratic model, and move that, until neither changes."""
+    here, terms, model = fitted.here, list(fitted.terms), fitted.design.model
+    is_open = any(smooth.plan.automatic for smooth in model.smooths)
+    for done in range(ROUNDS if is_open else 0):
+        # A scale is first chosen about a location that is still a pilot's.
+        afresh = done < 1 + any(term.predictors[0] for term in terms)
+        before, terms = terms, swept(here, terms, fitted.correlations, afresh)
+        meshes = [mesh.fine_for(term) for mesh, term in zip(here.design.meshes, terms, strict=True)]
+        design, coef = here.design.refined(meshes, here.coef)
+        is_settled = done and design is here.design and all(map(_is_like, before, terms))
+        here = here if design is here.design else Expansion(design, coef)
+        here = with_constants(converged(here, terms, ROUGHLY * model.weight.sum())[0])
+        if is_settled:
+            break
+    return replace(fitted, here=here, terms=tuple(terms))
+
+
+def _is_like(before: Local, after: Local) -> bool:
+    # Among the simplest terms, a change moves the others little.
+    spans = [min(term.smoothing.span or 1.0, 1.0) for term in (before, after)]
+    return max(spans) < SAME_SPAN * min(spans)
+
+
+def _shifted(fitted: Fitted) -> Fitted:
+    """Return the fit with the shift at which its scales and shapes see the location."""
+    here, likelihood = fitted.here, fitted.design.model.likelihood
+    if len(likelihood.blocks) == 1 or likelihood.blocks[0].vector or likelihood.links is None:
+        return fitted
+    smoothers = [smoother_of(here, k, term) for k, term in enumerate(fitted.terms)]
+    influence = Equations(here.design, here.information, smoothers).influence
+    own = (
+        here.design.influence_at_rows(influence)[0, 0]
+        / here.design.model.observations.weights.copies
+    )
+    leverage = (own * here.steady[0, 0]).clip(0, GREATEST_LEVERAGE)
+    absorbed = with_neighbours(leverage, _design_effect(here, influence, fitted.correlations))
+    # A residual r becomes r / √(1 - absorbed).
+    growth = np.divide(
+        (1 - absorbed) ** -0.5 - 1, leverage, where=leverage > 0, out=np.full(own.size, 0.5)
+    )
+    shift = -own * here.scores[0] * growth
+    shift = shift.clip(-1, 1) if likelihood.unit_free[0] else shift
+    return replace(fitted, here=with_constants(replace(here, shift=shift)))
+
+
+def _design_effect(
+    here: Expansion, influence: np.ndarray, correlations: Correlations
+) -> np.ndarray:
+    if not any(correlations.values()):
+        return np.ones(1)
+    variances, own = expected(here, np.ones(len(here.eta))), here.design.owners == 0
+    dependent, plain = (working(here.design, variances, each) for each in (correlations, {}))
+    return np.array([(influence * dependent)[own].sum() / (influence * plain)[own].sum()])
+
+
+def _guarded(fitted: Fitted) -> Fitted:
+    """Give a guard to each term whose window was ours."""
+    model, terms = fitted.design.model, list(fitted.terms)
+    for k, (smooth, part) in enumerate(zip(model.smooths, replace(fitted).parts, strict=True)):
+        if smooth.plan.automatic:
+            # The location is judged against all that the other terms leave of y.
+            free = [j for j in part.fixed if model.likelihood.unit_free[j] and not smooth.predictor]
+            held = {j: np.full(part.size, v) for j, v in part.fixed.items() if j not in free}
+            rows = replace(part.rows, offsets={**part.rows.offsets, **held})
+            dispersion = float(fitted.here.dispersion[smooth.predictor])
+            guard = guard_for(replace(part, rows=rows), free)
+            terms[k] = replace(terms[k], guard=guard, dispersion=dispersion)
+    return replace(fitted, terms=tuple(terms))
+
+
+def _polished(fitted: Fitted) -> Fitted:
+    """Step until each term is the engine's own fit, and return the nearest that we came."""
+    best, least, rows = fitted.here.coef, np.inf, fitted.design.model.weight.sum()
+    for _ in range(POLISHINGS):
+        if least > rows * RENEWED:
+            equations = fitted.equations
+        here = fitted.here
+        step = equations.solved(equations.residuals(here.pull, here.coef, fitted.fits))
+        step[here.is_held[here.design.owners]] = 0.0
+        if (length := length_of(here, step)) < least:
+            best, least = here.coef, length
+        else:  # A node that falls back in one round and not in the next would swing for ever.
+            step /= 2
+        if length < CLOSELY * rows or length == np.inf:
+            break
+        if (there := stepped(here, step, equations.curvature)) is None:
+            break
+        fitted = replace(fitted, here=there)
+    fitted = fitted if best is fitted.here.coef else fitted.moved(best)
+    # Beyond a standard error in each node, the terms are not one solution.
+    return fitted if least < fitted.design.size else replace(fitted, status=NOT_CONVERGED)
+
+
+def _is_one_term(model: Additive) -> bool:
+    if len(model.smooths) != 1 or len(model.constants) != len(model.linear) - 1:
+        return False
+    [smooth] = model.smooths
+    is_plain = smooth.place.by is None and smooth.geometry.size == model.observations.size
+    return (
+        is_plain and not smooth.predictor and model.linear[0].shape[1] == 1 and smooth.carrier == 0
+    )
+
+
+def _one_term(model: Additive) -> Fitted | None:
+    """Return the plain model's solution. With nothing beside it, a term is judged exactly."""
+    [smooth] = model.smooths
+    statement = replace(model.statement, geometry=smooth.geometry)
+    problem: Problem = completed(settled(choose_smoothing(statement, smooth.plan)), smooth.plan)
+    if problem.shared and problem.shared.status != OK:
+        return None
+    design = Design(model, [Mesh.first(smooth).fine_for(problem.local[0])])
+    coef = first_guess(design)[0].coef
+    coef[model.starts[model.constants]] = list(problem.fixed.values())
+    fitted = Fitted(Expansion(design, coef), problem.local, dict(problem.correlations))
+    [fits], coef = fitted.fits, coef.copy()
+    coef[design.blocks[0]] = fits - design.meshes[0].shares @ fits
+    coef[0] += design.meshes[0].shares @ fits
+    fitted = fitted.moved(coef)
+    return fitted if fitted.here.value > -np.inf else None
