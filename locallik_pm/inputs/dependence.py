@@ -8,6 +8,7 @@ from locallik_pm.inputs.covariates import Covariates
 from locallik_pm.inputs.table import Table
 from locallik_pm.problems.dependence import Dependence, grid_step
 from locallik_pm.smoothing.geometry import Geometry
+from locallik_pm.smoothing.weights import Weights
 
 # Numbers are evenly spaced if they lie on a grid, fill this share of it, and seldom tie.
 LEAST_FILLED, MOST_TIED = 0.25, 0.05
@@ -70,6 +71,27 @@ def read_dependence(
     return None if groups is None else Dependence(groups, None)
 
 
+def time_among(
+    covariates: Covariates, serial: bool | None, table: Table, used: Any, weights: Weights
+) -> Covariates:
+    """Return the one of a formula's columns that is a time, if any: dates, or else even numbers."""
+    columns = [covariates.columns[j] for j in covariates.continuous]
+    if serial is False or "serial" in table.columns:
+        return Covariates([])
+    groups, found = table.values("groups"), [c for c in columns if c.coding.kind != "number"]
+    if weights.size >= (1 - MOST_TIED) * weights.copies.sum():
+        labels = None if groups is None else groups[used].astype(np.int64)
+        found += [
+            column
+            for column in columns
+            if _is_even(np.diff(np.unique(column.values[:GLANCE])), 0.0)
+            and _is_even(Dependence(labels, column.values[used]).intervals)
+        ]
+    if serial and not found and len(columns) != 1:
+        raise ValueError("serial=True cannot tell which column is the time; name it, as serial=")
+    return Covariates((found or (columns if serial else []))[:1])
+
+
 def may_be_serial(table: Table) -> bool:
     """Tell whether some of a stream's rows are a series whose neighbours look correlated.
 
@@ -87,9 +109,9 @@ def may_be_serial(table: Table) -> bool:
     return bool(abs(np.mean(far - near)) > CLEAR * np.std(far - near) / np.sqrt(y.size))
 
 
-def _is_even(intervals: Any) -> bool:
+def _is_even(intervals: Any, filled: float = LEAST_FILLED) -> bool:
     apart = intervals[intervals > 0]
     if not apart.size or apart.size < (1 - MOST_TIED) * intervals.size:
         return False
     step = grid_step(apart)
-    return step is not None and step > LEAST_FILLED * np.median(apart)
+    return step is not None and step > filled * np.median(apart)

@@ -28,6 +28,8 @@ class Options:
     penalty: Any = None
     exact: bool = False
     serial: bool | None = None
+    formula: tuple[str, ...] | None = None
+    named: dict[str, str] | None = None  # With a formula: the column that each argument named.
 
     def __post_init__(self) -> None:
         # The caller may change a container afterwards.

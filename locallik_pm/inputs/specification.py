@@ -61,6 +61,10 @@ class Specification:
     plan: Plan
     used: Any
 
+    def anew(self, table: Table, options: Options) -> "Specification":
+        """Read other arguments of the same kind."""
+        return specify(table, options)
+
     @property
     def size(self) -> int:
         """The number of rows in the table."""
@@ -88,24 +92,36 @@ class Specification:
         return self.table.regressors
 
 
-def specify(table: Table, options: Options, weights: Weights | None = None) -> Specification:
-    """Check the arguments against each other. A part of a stream brings `weights` on its scale."""
-    covariates, size = Covariates(table.columns["x"]), table.columns["x"][0].values.size
+def read_rows(
+    table: Table, options: Options, weights: Weights | None = None
+) -> tuple[Observations, Any]:
+    """Return the rows of positive weight under their likelihood, and an index of them."""
     own_weights, used = read_weights(table)
-    weights = weights or own_weights
     family = parameters.read_family(options.family, table.columns["y"])
     known = all_known(table, family, used)
     ys, bounds = read_response(table, family, known)
     likelihood = parameters.read_likelihood(family, options.link, known, bounds)
     refuse_beyond_ends(likelihood, ys[0], known, bounds, table.rows)
+    data = [*ys, *(known[name] for name in likelihood.known), *bounds.values()]
+    data = [column[used] if column.ndim else column for column in data]
+    regressors = table.matrix("regressors", table.columns["x"][0].values.size)[:, used]
+    return Observations(likelihood, data, regressors, weights or own_weights), used
+
+
+def read_kernel(kernel: Any) -> Any:
+    """Return a kernel's own name, or the user's function."""
+    return kernel if callable(kernel) else choose(kernel, kernels.NAMES, "kernel")
+
+
+def specify(table: Table, options: Options, weights: Weights | None = None) -> Specification:
+    """Check the arguments against each other. A part of a stream brings `weights` on its scale."""
+    covariates, (rows, used) = Covariates(table.columns["x"]), read_rows(table, options, weights)
+    likelihood, family, weights = rows.likelihood, rows.likelihood.family, rows.weights
     constant = not covariates.continuous
     shared, linear = parameters.split_shared(options.shared, family, table.regressors)
     degrees = parameters.read_degrees(likelihood, options.degree, shared, constant)
     _check_predictors(table, likelihood, degrees, len(covariates.continuous_names), linear)
 
-    data = [*ys, *(known[name] for name in likelihood.known), *bounds.values()]
-    data = [column[used] if column.ndim else column for column in data]
-    rows = Observations(likelihood, data, table.matrix("regressors", size)[:, used], weights)
     terms: list[Any] = [
         Linear(0, r, float(np.average(rows.regressors[r], weights=weights.each))) for r in linear
     ]
@@ -145,7 +161,7 @@ def _check_predictors(
 def _read_plan(
     covariates: Covariates, statement: Statement, degrees: Any, options: Options
 ) -> Plan:
-    geometry, kernel = statement.geometry, options.kernel
+    geometry = statement.geometry
     span, neighbors, bandwidth = read_sizes(covariates, geometry, options)
     flat_columns = len(geometry.columns) > 1 and not geometry.sphere
     likelihood, weights = statement.likelihood, geometry.weights
@@ -154,7 +170,7 @@ def _read_plan(
     automatic, check = not (span or neighbors or bandwidth), partial(check_span, weights.count)
     return Plan(
         degrees,
-        kernel if callable(kernel) else choose(kernel, kernels.NAMES, "kernel"),
+        read_kernel(options.kernel),
         span,
         neighbors,
         bandwidth,
@@ -203,7 +219,7 @@ def with_known(specification: Specification, values: Mapping[str, Any]) -> Speci
         shared=shared + [table.regressors[term.regressor] for term in linear],
         **{name: without(getattr(options, name)) for name in ("span", "degree", "link", "prior")},
     )
-    return specify(replace(table, columns={**columns, **added}), options)
+    return specification.anew(replace(table, columns={**columns, **added}), options)
 
 
 def read_weights(table: Table) -> tuple[Weights, Any]:

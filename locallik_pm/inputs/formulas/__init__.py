@@ -1,0 +1,1 @@
+"""From formulas and a table of data to an additive model."""
