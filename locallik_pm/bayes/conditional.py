@@ -79,7 +79,8 @@ def _add_coef(
     return both.around(new, problem.basis.owner).bent(values, values - centre)
 
 
-def _find(given: str, state: State) -> tuple[Names, Spread]:
+def added_by(given: str, state: State) -> Any:
+    """Return what a term of this model left on its Potential."""
     model = pm.modelcontext(None)
     if not (isinstance(given, str) and given in model and hasattr(model[given].tag, "added")):
         terms = [
@@ -88,15 +89,23 @@ def _find(given: str, state: State) -> tuple[Names, Spread]:
         raise ValueError(
             f"given must name a term that potential added, one of {terms}, not {given!r}"
         )
-    added: Added = model[given].tag.added
+    added = model[given].tag.added
     mine, theirs = (
         own.table.columns["y"][0].values
         for own in (state.specification, added.names.labels.specification)
     )
-    if not np.array_equal(mine, theirs):
+    formulas = (
+        own.options.formula for own in (state.specification, added.names.labels.specification)
+    )
+    if not np.array_equal(mine, theirs) or len(set(formulas)) > 1:
         raise ValueError(
             f"given names {given!r}, a term of other data; call conditional on its model"
         )
+    return added
+
+
+def _find(given: str, state: State) -> tuple[Names, Spread]:
+    added: Added = added_by(given, state)
     if not added.is_joint:
         raise ValueError(
             f"given names {given!r}, whose draws are not smooth curves, as it has coef, a bounded "

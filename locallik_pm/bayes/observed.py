@@ -1,6 +1,6 @@
 """y as an observed variable, for predictive draws and pointwise log-likelihoods."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from locallik_pm.families.likelihood import Likelihood
 from locallik_pm.fitting.response import Changes, at_rows, by_level, summed
 from locallik_pm.graphs.ops import Tensor
 from locallik_pm.inputs.table import BOUNDS
+from locallik_pm.problems.problem import Problem
 from locallik_pm.results.state import State
 
 # Of a row's log-likelihood over the smooth's noise. Importance sampling refuses one that is
@@ -37,27 +38,38 @@ def add_observed(
     `levels` holds the change at the nodes, and then the part of it that is not noise. The posterior
     already has the rows, so a Potential cancels y's density, and PyTensor drops both for a sampler.
     """
-    specification, problem, nodes = model.specification, model.problem, spread.nodes
+    problem, nodes, eta = model.problem, spread.nodes, filled(model.assessment.fitted)
     assert nodes is not None
-    observations, likelihood, table = problem.observations, problem.likelihood, specification.table
+    moves = [summed(changes, at_rows(problem, nodes, own, pt.dot)) for own in levels]
+    scores = by_level(problem, telling_scores(problem, eta))
+    slopes = (nodes.carry[:, :, None] * scores.T[:, None]).reshape(eta.shape[1], -1)
+    loadings = np.concatenate(spread.at_nodes(spread.loadings))
+    noise = over_noise(model, slopes, loadings, (levels[0] - levels[1]).ravel())
+    add_rows(names, model, data, moves, noise)
+
+
+def telling_scores(problem: Problem, eta: Floats) -> Floats:
+    """Return the rows' scores, or 1 where there are none, to say how each moves with the noise."""
+    scores = problem.observations.evaluate(eta)[1 : 1 + len(eta)]
+    return np.where(np.isfinite(scores) & scores.any(axis=0), scores, 1.0)
+
+
+def add_rows(
+    names: Names, model: State, data: Mapping[str, Tensor], moves: Sequence[Changes], noise: Tensor
+) -> None:
+    """Add y. `moves` are its predictors' in a draw, then without the smooth's own `noise`."""
+    specification, observations = model.specification, model.problem.observations
+    likelihood, table = specification.likelihood, specification.table
     y = table.matrix("y", specification.size)[:, specification.used].T
     whole = likelihood.family.support.discrete and np.isfinite(y).all()
     y = (y if likelihood.family.width else y[:, 0]).astype("int64" if whole else "float64")
     limits = {key: values for key in BOUNDS if (values := table.values(key)) is not None}
     limits = {key: v[specification.used] if v.ndim else v for key, v in limits.items()}
     eta = filled(model.assessment.fitted)
-    drawn, expected = (
-        moved(
-            [*eta, *known_of(observations, data)],
-            summed(changes, at_rows(problem, nodes, own, pt.dot)),
-        )
-        for own in levels
-    )
+    drawn, expected = (moved([*eta, *known_of(observations, data)], own) for own in moves)
     drawn[: len(eta)] = kept_valid(likelihood, eta, drawn[: len(eta)], drawn[len(eta) :])
     [each] = of_rows([likelihood.logp], likelihood, observations.data, expected)
-    each = observations.weights.relative * each + _over_noise(
-        model, spread, eta, levels[0] - levels[1]
-    )
+    each = observations.weights.relative * each + noise
 
     def logp(value: Tensor, *inputs: Tensor) -> Tensor:
         if isinstance(value, pt.TensorConstant) and not np.array_equal(value.data, y):
@@ -84,25 +96,20 @@ def add_observed(
     pm.Potential(names("y_cancelled"), 1.0 - inputs[-1].sum())
 
 
-def _over_noise(model: State, spread: Spread, eta: Floats, noise: Tensor) -> Tensor:
+def over_noise(model: State, slopes: Floats, loadings: Floats, noise: Tensor) -> Tensor:
     """Return how each row's log-likelihood moves with the smooth's noise, to first order.
 
     It is scaled so that importance sampling gives the row's leave-one-out score. Draws as
     wide as a band, and are not held by the row itself, would make its weights wild.
     """
-    problem, assessment = model.problem, model.assessment
-    assert spread.nodes is not None
+    assessment = model.assessment
     with np.errstate(invalid="ignore"):
         gap = np.nan_to_num(assessment.fitted_scores - assessment.finite_scores, posinf=0, neginf=0)
-    scores = by_level(problem, problem.observations.evaluate(eta)[1:])
-    scores = np.where(np.isfinite(scores) & scores.any(axis=0), scores, 1.0)
-    slopes = (spread.nodes.carry[:, :, None] * scores.T[:, None]).reshape(gap.size, -1)
     slopes[~slopes.any(axis=1)] = 1.0
-    loadings = np.concatenate(spread.at_nodes(spread.loadings))
     size = ((slopes @ (loadings @ loadings.T)) * slopes).sum(axis=1)
     variance = gap.clip(LEAST_VARIANCE, GREATEST_VARIANCE)
     slopes *= np.sqrt(variance / np.where(size > 0, size, np.inf))[:, None]
-    return pt.dot(slopes, noise.ravel()) + variance / 2 - gap
+    return pt.dot(slopes, noise) + variance / 2 - gap
 
 
 def _drawing(likelihood: Likelihood, limits: Mapping[str, Floats], dtype: str) -> dict[str, Any]:

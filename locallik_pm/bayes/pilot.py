@@ -14,6 +14,8 @@ import pytensor.tensor as pt
 from pytensor.graph.traversal import ancestors
 from scipy.optimize import minimize
 
+from locallik_pm.additive.problem import AdditiveProblem
+from locallik_pm.additive.response import AdditiveResponse
 from locallik_pm.base.arrays import Floats
 from locallik_pm.base.messages import refuse_rows
 from locallik_pm.base.status import OK, describe_failures
@@ -139,14 +141,19 @@ def _pilot_at(
             "The smooth cannot answer your tensors, as it has no fit at their present values: "
             + describe_failures(fits.status, "rows")
         )
+    moving, unchanged = (
+        [position_of(state.specification, key) for key in values],
+        np.ones(len(fits.eta)),
+    )
+    if isinstance(state.problem, AdditiveProblem):
+        return Pilot(state, values, AdditiveResponse.of(state.problem, moving), unchanged)
     if (nodes := choose_nodes(state.problem, fits.status == OK)) is None:
         raise ValueError(
             f"The smooth would need over {MOST_NODES} nodes to answer your tensors; give a wider "
             "span, or fewer columns of x or levels"
         )
-    moving = [position_of(state.specification, key) for key in values]
     response = Response(state.problem, nodes, filled(fits), fits.status == OK, moving)
-    return Pilot(state, values, response, np.ones(len(fits.eta)))
+    return Pilot(state, values, response, unchanged)
 
 
 def changes_of(pilot: Pilot, tensors: list[Any]) -> dict[int, Any]:

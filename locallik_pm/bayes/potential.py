@@ -32,7 +32,6 @@ from locallik_pm.engine.run import window_size
 from locallik_pm.fitting.nodes import MOST_NODES, Nodes, carry_to, choose_nodes
 from locallik_pm.fitting.response import Changes, summed
 from locallik_pm.graphs.ops import Tensor
-from locallik_pm.inputs.targets import read_targets
 from locallik_pm.problems.problem import Problem
 from locallik_pm.results.labels import Labels
 from locallik_pm.results.state import State
@@ -54,7 +53,7 @@ def open_names(state: State, name: str, at: Any, method: str) -> Names:
         raise TypeError(f"{method} adds to a PyMC model; call it inside `with pm.Model():`")
     if model.name_for(name) in model.named_vars or model.name_for(f"{name}_target") in model.coords:
         raise ValueError(f"name {name!r} is already in the model; give each term a name of its own")
-    return Names(name, Labels(state.specification, read_targets(state.specification, at)[0]))
+    return Names(name, Labels(state.specification, state.read_targets(at)[0]))
 
 
 def add_to_model(

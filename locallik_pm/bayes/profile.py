@@ -4,14 +4,17 @@ Sampling it is the profile sampler of Lee, Kosorok and Fine (2005).
 """
 
 from collections.abc import Mapping
+from functools import cached_property
 
 import numpy as np
 import pytensor.tensor as pt
 
+from locallik_pm.additive.response import AdditiveResponse
+from locallik_pm.base.arrays import Floats, Ints
 from locallik_pm.bayes.objective import log_prior
 from locallik_pm.bayes.rows import known_of, moved, of_rows, taken
 from locallik_pm.fitting.backfit import profile_of
-from locallik_pm.fitting.profile import is_free
+from locallik_pm.fitting.profile import Profile, is_free
 from locallik_pm.fitting.response import Changes, Response, at_rows, summed
 from locallik_pm.graphs import algebra
 from locallik_pm.graphs.ops import Tensor
@@ -39,18 +42,32 @@ class ProfileGraph:
         effect: float = 1.0,
     ) -> None:
         self.problem, self.data, self.response, self.changes = problem, data, response, changes
-        self.profile, self.effect = profile_of(problem), effect
+        self.effect = effect
         self.answer: Tensor | None = None
+
+    @cached_property
+    def profile(self) -> Profile:
+        """The rows that have a say, and their predictors."""
+        return profile_of(self.problem)
+
+    def _at_rows(self) -> tuple[Ints, Floats]:
+        if isinstance(self.response, AdditiveResponse):
+            return np.arange(self.response.eta.shape[1]), self.response.eta
+        return self.profile.rows, self.profile.eta
 
     def log_likelihood(self, beside: Changes) -> Tensor:
         """Return the total, with further changes that the smooth has already answered."""
-        problem, rows, observations = self.problem, self.profile.rows, self.problem.observations
+        problem, (rows, eta), observations = (
+            self.problem,
+            self._at_rows(),
+            self.problem.observations,
+        )
         if self.response:
             self.answer = _answer(self.response, self.changes, beside)
             smooth = at_rows(problem, self.response.nodes, self.answer, pt.dot)
             beside = summed(beside, self.changes, smooth)
         data = observations.data
-        state = moved([*self.profile.eta, *known_of(observations, self.data)], beside)
+        state = moved([*eta, *known_of(observations, self.data)], beside)
         if rows.size < observations.size:
             data, state = taken(data, rows), taken(state, rows)
         [each] = of_rows([problem.likelihood.logp], problem.likelihood, data, state)

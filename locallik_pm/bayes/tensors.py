@@ -121,8 +121,8 @@ def restated(state: State, values: Mapping[Key, Any], search: bool) -> State:
         if key[1] is not None
     }
     specification = replace(specification, statement=specification.statement.shifted(offsets))
-    if search or offsets:
-        return State(specification)
+    if search or offsets or specification.options.formula:
+        return type(state)(specification)
     blocks = {block.name: block.predictors for block in state.specification.likelihood.blocks}
     renumbered = {
         old: new

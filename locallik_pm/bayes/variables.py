@@ -64,14 +64,21 @@ def add_results(
         eta = kept_valid(likelihood, centre, eta, known)
     _add_effects(names, problem, coef, shared)
     blank = np.where(missing, np.nan, 0.0)
+    return add_parameters(names, parameters(likelihood, eta, known, blank), by_row)
+
+
+def add_parameters(
+    names: Names, values: dict[str, Tensor], skipped: list[str]
+) -> dict[str, Tensor]:
+    """Add the parameters at the targets as Deterministics, and return those."""
     return {
         name: pm.Deterministic(
             names(name),
             value,
             dims=names.dims(**names.targets(), **names.labels.parameter_axes(name)),
         )
-        for name, value in parameters(likelihood, eta, known, blank).items()
-        if name not in by_row
+        for name, value in values.items()
+        if name not in skipped
     }
 
 
