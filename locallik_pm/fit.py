@@ -13,7 +13,8 @@ import xarray as xr
 from locallik_pm.base.messages import choose, probability
 from locallik_pm.base.status import NAMES, warn_of_failures
 from locallik_pm.families import regions
-from locallik_pm.results import bands, posterior, summary
+from locallik_pm.results import bands, posterior, summary, terms
+from locallik_pm.results.formula import FormulaState
 from locallik_pm.results.held_out import normal_scores
 from locallik_pm.results.of_y import DistributionOfY
 from locallik_pm.results.predictive import Predictive
@@ -47,6 +48,18 @@ class Fit[Model](DistributionOfY):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return pickles.reduced("fit", payload.fit_content(self._view))
+
+    def _formula(self, what: str) -> FormulaState:
+        if not isinstance(self._view.model, FormulaState):
+            raise TypeError(f"{what} needs a model from LocalLikelihood.from_formula")
+        return self._view.model
+
+    def _one_window(self, what: str) -> None:
+        if isinstance(self._view.model, FormulaState):
+            raise TypeError(
+                f"{what} needs one window, but a formula has one for each term; use summary(), "
+                "coefficients(), or band on a term, with minus= for a change"
+            )
 
     @property
     def model(self) -> Model:
@@ -108,12 +121,14 @@ class Fit[Model](DistributionOfY):
 
         The constant term is at the mean of any shared regressors; `effects` has it at 0.
         """
+        self._one_window("coef")
         theta = self._estimate.theta(np.arange(self._estimate.coef.shape[1]))
         return self._labels.coefficients(self._estimate.problem, theta)
 
     @property
     def radius(self) -> xr.DataArray:
         """The first parameter's half-width in x's units (days for dates), by column if several."""
+        self._one_window("radius")
         names = self._labels.specification.covariates.continuous_names
         return self._labels.array(
             self._estimate.radius[:, 0].copy(),
@@ -124,6 +139,7 @@ class Fit[Model](DistributionOfY):
     @property
     def radii(self) -> xr.Dataset:
         """The `radius` of each local parameter, in whose units its `coef` are."""
+        self._one_window("radii")
         problem, names = (
             self._estimate.problem,
             self._labels.specification.covariates.continuous_names,
@@ -141,6 +157,7 @@ class Fit[Model](DistributionOfY):
     @property
     def effects(self) -> xr.Dataset:
         """The first parameter's intercept and regressors' coefficients, on the link scale."""
+        self._one_window("effects")
         return self._view.values(
             self._view.effects(), self._estimate.problem.likelihood.blocks[0].name
         ).to_dataset()
@@ -163,6 +180,7 @@ class Fit[Model](DistributionOfY):
     @property
     def effective_size(self) -> xr.DataArray:
         """The effective number of rows in the first parameter's window, (Σw)² / Σw²."""
+        self._one_window("effective_size")
         return self._labels.array(self._estimate.n_eff[:, 0].copy(), "effective_size")
 
     def _under(self, given: dict[str, Any]) -> View:
@@ -257,6 +275,7 @@ class Fit[Model](DistributionOfY):
         -------
         xarray.DataArray
         """
+        self._one_window("derivative")
         view = self._view.under(given)
         name = choose(parameter, view.distribution.family.by_name, "parameter")
         view = view.for_derivative(name, order)
@@ -274,6 +293,7 @@ class Fit[Model](DistributionOfY):
         wrt: str | None = None,
         covariance: str = "default",
         minus: Fit[Any] | None = None,
+        parameter: str | None = None,
         **given: Any,
     ) -> xr.Dataset:
         """Return a confidence band.
@@ -283,6 +303,7 @@ class Fit[Model](DistributionOfY):
         what : str
             A parameter; ``"mean"`` or ``"var"``; ``"pdf"``, ``"logpdf"``, ``"cdf"``,
             ``"survival"`` or ``"hazard"`` at `y`; ``"ppf"`` at `q`; ``"effects"``; or a regressor.
+            With a formula, also a term such as ``"lp(age)"`` or a coefficient, on the link scale.
         prob : float
             The chance that the band covers the truth.
         simultaneous : bool
@@ -297,6 +318,8 @@ class Fit[Model](DistributionOfY):
         minus : Fit, optional
             Another fit of the same model, under its own conditions. The band is then on the
             difference from it: target by target, or from its one target.
+        parameter : str, optional
+            The one whose formula has the term, if it is not the first.
         **given
             See `given`.
 
@@ -313,10 +336,32 @@ class Fit[Model](DistributionOfY):
             bands.check_pair(self._view, minus._view)
             views.append(minus._view.under({}))
         if derivative or wrt:
+            self._one_window("A band on a derivative")
             views = [view.for_derivative(what, derivative or 1) for view in views]
-        found, status = bands.band(views[0], ask, prob, bool(simultaneous), covariance, *views[1:])
+        if parameter or (isinstance(self._view.model, FormulaState) and not views[0].knows(what)):
+            own = terms.TermsOf.named(self._formula("parameter="), parameter, covariance)
+            found, status = terms.term_band(own, what, prob, bool(simultaneous), *views)
+        else:
+            found, status = bands.band(
+                views[0], ask, prob, bool(simultaneous), covariance, *views[1:]
+            )
         warn_of_failures(status)
         return found
+
+    def coefficients(self, prob: float = 0.95, covariance: str = "default") -> pd.DataFrame:
+        """Return a formula's linear coefficients, on the link scale.
+
+        Parameters
+        ----------
+        prob, covariance : optional
+            As for `band`.
+
+        Returns
+        -------
+        pandas.DataFrame
+            ``estimate``, ``se``, ``lower`` and ``upper``, indexed by parameter and term.
+        """
+        return terms.coefficient_table(self._formula("coefficients"), prob, covariance)
 
     def standard_errors(self, covariance: str = "default") -> xr.Dataset:
         """Return link-scale standard errors: of `effects` if there are regressors, else of `eta`.
@@ -365,6 +410,10 @@ class Fit[Model](DistributionOfY):
         if choose(method, ["laplace", "nuts"], "method") == "nuts":
             from locallik_pm.bayes.nuts import sample_nuts
 
+            if isinstance(self._view.model, FormulaState):
+                raise ValueError(
+                    'method="nuts" would add nothing to a formula; see model.potential'
+                )
             view = self._view.in_memory('method="nuts"')
             nuts = partial(sample_nuts, keywords=keywords)
             return posterior.sample(view, draws, chains, random_seed, nuts)
@@ -384,7 +433,12 @@ class Fit[Model](DistributionOfY):
         )
 
     def summary(self) -> pd.DataFrame:
-        """Return the range of each parameter, and of the windows' sizes, over the targets."""
+        """Return the range of each parameter, and of the windows' sizes, over the targets.
+
+        With a formula, return each term's span, degree and degrees of freedom.
+        """
+        if isinstance(self._view.model, FormulaState):
+            return terms.term_table(self._view.model)
         frame = self.to_dataframe().iloc[:, len(self._labels.columns) : -2]
         frame["effective_size"] = self._estimate.n_eff[:, 0]
         return frame.quantile([0, 0.25, 0.5, 0.75, 1]).T.set_axis(
@@ -400,6 +454,8 @@ class Fit[Model](DistributionOfY):
         ax: Axes | None = None,
     ) -> Axes:
         """Plot the fit against x: curves for one column, and a surface or map for two.
+
+        A formula with more to show gives `plot_terms`.
 
         Parameters
         ----------
@@ -417,7 +473,39 @@ class Fit[Model](DistributionOfY):
         """
         from locallik_pm.plots.curves import plot_fit
 
+        state = self._view.model
+        if isinstance(state, FormulaState) and not state.specification.is_one_picture:
+            return self.plot_terms(what, prob=prob, ax=ax)
         return plot_fit(self._view.under({}), what, prob, quantiles, ax)
+
+    def plot_terms(
+        self,
+        parameter: str | None = None,
+        *,
+        prob: float = 0.95,
+        residuals: bool = True,
+        ax: Any = None,
+    ) -> Any:
+        """Plot each local term of a formula over the range of its columns, on the link scale.
+
+        Parameters
+        ----------
+        parameter : str, optional
+            The one whose terms to draw. By default, all.
+        prob : float
+            Of the confidence bands.
+        residuals : bool
+            Whether to draw the partial residuals around the first parameter's curves.
+        ax : sequence of matplotlib.axes.Axes, optional
+            One for each term.
+
+        Returns
+        -------
+        ndarray of matplotlib.axes.Axes
+        """
+        from locallik_pm.plots.terms import plot_terms
+
+        return plot_terms(self._formula("plot_terms"), parameter, prob, residuals, ax)
 
     def plot_centiles(
         self,

@@ -13,12 +13,14 @@ from locallik_pm.base.messages import whole_number
 from locallik_pm.base.status import warn_of_failures
 from locallik_pm.families.family import Family
 from locallik_pm.fit import Fit
-from locallik_pm.fitting.estimate import estimate
 from locallik_pm.inference.global_test import GlobalTest, against_global
+from locallik_pm.inputs.formulas.reading import read_formula
+from locallik_pm.inputs.formulas.specification import specify_formula
 from locallik_pm.inputs.streams import in_memory, read_model
-from locallik_pm.inputs.targets import Conditions, read_conditions, read_targets
+from locallik_pm.inputs.targets import Conditions, read_conditions
 from locallik_pm.problems.problem import Problem
-from locallik_pm.results import rows, summary
+from locallik_pm.results import rows, summary, terms
+from locallik_pm.results.formula import FormulaState
 from locallik_pm.results.state import State
 from locallik_pm.results.view import View
 from locallik_pm.storage import format1, netcdf, payload, pickles
@@ -140,6 +142,52 @@ class LocalLikelihood:
         arguments = {name: value for name, value in locals().items() if name != "self"}
         vars(self)["_state"] = State(read_model(**arguments))
 
+    @staticmethod
+    def from_formula(
+        formula: str | Sequence[str],
+        data: Any,
+        family: str | Family = "normal",
+        *,
+        kernel: Any = "tricube",
+        weights: Any = None,
+        counts: Any = None,
+        offset: Any = None,
+        known: Mapping[str, Any] | None = None,
+        link: Any = None,
+        censored: tuple[Any, Any] | None = None,
+        truncated: tuple[Any, Any] | None = None,
+        dropna: bool = False,
+        groups: Any = None,
+        serial: Any = None,
+    ) -> "LocalLikelihood":
+        """Return a model in which each parameter is a sum of local and linear terms.
+
+        Parameters
+        ----------
+        formula : str or sequence of str
+            Such as ``["y ~ lp(age) + treated + C(region)", "sigma ~ lp(age)"]``. The first is for
+            the first parameter, and the others name theirs. A parameter without one is constant.
+            ``lp`` takes one or two columns, then ``by`` and any of `span`, `neighbors`,
+            `bandwidth`, `degree`, `period`, `distance` and `scale`. Other terms are formulaic's.
+        data : data frame or dict
+        family, kernel, link, dropna : optional
+            As for `LocalLikelihood`.
+        weights, counts, offset, known, censored, truncated, groups, serial : optional
+            The same, and any that has rows may name a column of `data`. `serial` looks by default
+            along a column of the formula that holds dates, or else evenly spaced values.
+
+        Returns
+        -------
+        LocalLikelihood
+            Its `fit` takes new data, and by default is at the rows.
+
+        Examples
+        --------
+        >>> model = LocalLikelihood.from_formula("wage ~ lp(age) + C(education)", data)
+        >>> model.fit().coefficients()
+        """
+        return from_state(FormulaState(specify_formula(*read_formula(**locals()))))
+
     def __setattr__(self, name: str, value: Any) -> None:
         raise AttributeError(f"A LocalLikelihood is immutable; build a new one to change {name}")
 
@@ -153,13 +201,19 @@ class LocalLikelihood:
         return pickles.reduced("model", payload.model_content(self._state))
 
     @property
+    def _is_plain(self) -> bool:
+        return not isinstance(self._state, FormulaState)
+
+    @property
     def family(self) -> Family:
         """The family."""
         return self._state.specification.likelihood.family
 
     @property
     def degree(self) -> dict[str, int]:
-        """The degree of each parameter that is not shared, given or chosen."""
+        """The degree of each parameter that is not shared, or of each term of a formula."""
+        if isinstance(self._state, FormulaState):
+            return {name: term.degrees[0] for name, term in terms.by_name(self._state).items()}
         plan = self._state.specification.plan
         degrees = self._state.problem.degrees if plan.automatic else plan.degrees
         return {name: degrees.get(j, 0) for name, j in self._state.specification.unshared.items()}
@@ -172,16 +226,18 @@ class LocalLikelihood:
     @property
     def span(self) -> float | None:
         """The first of `spans`."""
-        return next(iter(self.spans.values()))
+        return next(iter(self.spans.values()), np.inf)
 
     @property
     def spans(self) -> dict[str, float | None]:
-        """The span of each parameter that is not shared: ``np.inf`` if it is global."""
+        """The span of each unshared parameter, or term of a formula: ``np.inf`` if it is global."""
+        if isinstance(self._state, FormulaState):
+            return {name: term.smoothing.span for name, term in terms.by_name(self._state).items()}
         plan, first = self._state.specification.plan, self._state.specification.unshared
         if not plan.automatic:
             return dict.fromkeys(first, plan.span)
-        terms = {name: self._state.problem.term_of(j) for name, j in first.items()}
-        return {name: term.smoothing.span if term else np.inf for name, term in terms.items()}
+        local = {name: self._state.problem.term_of(j) for name, j in first.items()}
+        return {name: term.smoothing.span if term else np.inf for name, term in local.items()}
 
     @property
     def neighbors(self) -> int | None:
@@ -197,13 +253,21 @@ class LocalLikelihood:
     def scale(self) -> dict[str, float]:
         """What each column is divided by; ``np.inf`` for one that was smoothed away."""
         names = self._state.specification.covariates.continuous_names
-        return dict(zip(names, self._state.problem.local[0].smoothing.scale, strict=True))
+        return (
+            dict(zip(names, self._state.problem.local[0].smoothing.scale, strict=True))
+            if self._is_plain
+            else {}
+        )
 
     @property
     def borrow(self) -> dict[str, float]:
         """The weight of rows from another level, for each categorical column."""
         names = self._state.specification.covariates.categorical_names
-        return dict(zip(names, self._state.problem.local[0].smoothing.borrow, strict=True))
+        return (
+            dict(zip(names, self._state.problem.local[0].smoothing.borrow, strict=True))
+            if self._is_plain
+            else {}
+        )
 
     @property
     def penalty(self) -> float | None:
@@ -224,6 +288,7 @@ class LocalLikelihood:
         ----------
         at : array-like, optional
             The targets. By default, 200 evenly spaced values if x is one column, else the data.
+            With a formula, new data with its columns, and by default the data.
         regressors, offset, known : optional
             The conditions at the targets; see `Fit.given`.
 
@@ -236,14 +301,17 @@ class LocalLikelihood:
         FitWarning
             Once, if any target failed.
         """
-        specification = self._state.specification
-        columns, index = read_targets(specification, at)
-        points = specification.covariates.points(columns)
-        conditions = read_conditions(
-            specification, len(points), index, Conditions(), regressors, offset, known
+        specification, (columns, index, own) = (
+            self._state.specification,
+            self._state.read_targets(at),
         )
-        found = estimate(self._state.problem, points)
+        points, conditions = specification.covariates.points(columns), Conditions()
+        for given in (None, own.get("offset"), own.get("known")), (regressors, offset, known):
+            conditions = read_conditions(specification, len(points), index, conditions, *given)
+        found = self._state.estimate(points)
         warn_of_failures(found.status)
+        if isinstance(self._state, FormulaState):
+            terms.warn_if_unbounded(self._state)
         return Fit(self, View.of(self._state, columns, index, found.arrays, conditions))
 
     def _restore_fit(self, targets: Any, arrays: Any, conditions: Conditions) -> Any:
@@ -297,8 +365,16 @@ class LocalLikelihood:
         dict
             The Deterministics, by parameter.
         """
+        from locallik_pm.bayes.formula import add_formula
         from locallik_pm.bayes.potential import add_to_model
 
+        if isinstance(self._state, FormulaState):
+            if prior is not None or coef is not None or not calibrate:
+                raise ValueError(
+                    "prior, coef and calibrate=False need one window, and a formula has one for "
+                    "each term; put coefficients of your own in offset"
+                )
+            return add_formula(self._state, name, at, offset, known, observed)
         given = {"offset": offset, "prior": prior, "coef": coef, "known": known}
         return add_to_model(self._state, name, at, calibrate=calibrate, observed=observed, **given)
 
@@ -320,8 +396,11 @@ class LocalLikelihood:
         dict
             The Deterministics ``f"{name}_{parameter}"``, by parameter.
         """
+        from locallik_pm.bayes import formula
         from locallik_pm.bayes.conditional import add_conditional
 
+        if isinstance(self._state, FormulaState):
+            return formula.add_conditional(self._state, name, at, given)
         return add_conditional(self._state.in_memory("conditional"), name, at, given)
 
     def to_pymc(self, at: Any = None, *, name: str = "local", **keywords: Any) -> Any:
@@ -384,6 +463,8 @@ class LocalLikelihood:
         GlobalTest
             ``statistic`` and ``pvalue``.
         """
+        if not self._is_plain:
+            raise TypeError("test_global needs one window; compare formulas with select")
         specification = in_memory(self._state.specification, "test_global")
         plan = specification.plan
         term = (replace(plan, span=TEST_SPAN) if plan.automatic else plan).first_candidate()

@@ -1,7 +1,7 @@
 """Comparing families, degrees, kernels and amounts of smoothing by leave-one-out."""
 
 from dataclasses import dataclass
-from itertools import product
+from itertools import pairwise, product
 from typing import Any
 
 import numpy as np
@@ -12,11 +12,16 @@ from locallik_pm.base.tasks import on_workers
 from locallik_pm.families.catalogue import FIXED
 from locallik_pm.families.distribution import distribution_of
 from locallik_pm.inputs.covariates import SIZES
+from locallik_pm.inputs.formulas.reading import read_formula
+from locallik_pm.inputs.formulas.specification import specify_formula
+from locallik_pm.inputs.formulas.syntax import is_formula, parse
+from locallik_pm.inputs.options import Options
 from locallik_pm.inputs.parameters import family_name
 from locallik_pm.inputs.specification import Specification, with_smoothing
 from locallik_pm.inputs.streams import in_memory, read_model
 from locallik_pm.model import LocalLikelihood, from_state
 from locallik_pm.problems.dependence import error_of_total
+from locallik_pm.results.formula import FormulaState
 from locallik_pm.results.state import State
 
 
@@ -72,6 +77,7 @@ def select(
     Parameters
     ----------
     x, y : array-like
+        Or else a list of formulas and their data, as for `LocalLikelihood.from_formula`.
     family, degree, kernel, span, neighbors, bandwidth : optional
         One value or a list of them, as for `LocalLikelihood`. Without any of the last three, each
         candidate gets its own automatic span. A bandwidth for each column is a list in the list.
@@ -84,6 +90,8 @@ def select(
     Selection
     """
     given = {"kernel": kernel, "span": span, "neighbors": neighbors, "bandwidth": bandwidth}
+    if is_formula(x):
+        return _ranked(_formulas(x, y, family, given | {"degree": degree}, options))
     smoothings = [
         dict(zip(given, c, strict=True))
         for c in product(*(_listed(v, k) for k, v in given.items()))
@@ -96,13 +104,6 @@ def select(
         for one in families
         for order in _listed(degree, "degree")
     ]
-    masses = {_rows_with_mass(base): base.likelihood.family.name for base in bases}
-    if len(masses) > 1:
-        raise ValueError(
-            f"family mixes {masses[max(masses)]}, which gives probability masses, with "
-            f"{masses[min(masses)]}, which gives densities. Their scores cannot be compared; "
-            "select among each kind apart"
-        )
     # Candidates that differ only in smoothing share their sorted and compressed rows.
     bases = [in_memory(base, "select") for base in bases]
     candidates = [
@@ -110,16 +111,62 @@ def select(
         for base in bases
         for changes in smoothings
     ]
+    return _ranked(candidates)
+
+
+def _formulas(
+    formulas: Any, data: Any, family: Any, smoothing: dict[str, Any], options: dict[str, Any]
+) -> list[Specification]:
+    """Return each formula under each family and kernel."""
+    kernels, families = _listed(smoothing.pop("kernel"), "kernel"), _listed(family, "family")
+    if named := [name for name, value in smoothing.items() if value is not None]:
+        raise ValueError(f"{named[0]} goes inside a formula, as in lp(x, {named[0]}=...)")
+    listed = _listed(formulas, "formula")
+    # Lines with different left sides are one formula, for several parameters.
+    if (
+        all(isinstance(each, str) for each in listed)
+        and len({str(parse(each).left[0]) for each in listed}) > 1
+    ):
+        listed = [listed]
+    candidates: list[Specification] = [
+        specify_formula(
+            *read_formula(
+                each, data, family=one, kernel=kernel, **_for_family(options, one, families)
+            )
+        )
+        for each, one, kernel in product(listed, families, kernels)
+    ]
+    ys = [each.table.columns["y"][0].values for each in candidates]
+    if not all(np.array_equal(*pair) for pair in pairwise(ys)):
+        raise ValueError(
+            "The formulas explain different y or keep different rows, so their scores cannot be "
+            "compared; give them one left side, and drop incomplete rows first"
+        )
+    return candidates
+
+
+def _state_of(specification: Specification, choices: Any = None) -> State:
+    return (FormulaState if specification.options.formula else State)(specification, choices)
+
+
+def _ranked(candidates: list[Specification]) -> Selection:
+    masses = {_rows_with_mass(each): each.likelihood.family.name for each in candidates}
+    if len(masses) > 1:
+        raise ValueError(
+            f"family mixes {masses[max(masses)]}, which gives probability masses, with "
+            f"{masses[min(masses)]}, which gives densities. Their scores cannot be compared; "
+            "select among each kind apart"
+        )
     results = on_workers(_assess, candidates, range(len(candidates)), "Comparing")
     ranking = sorted(
         range(len(results)), key=lambda k: (results[k][1]["failed"], -_finite_total(results[k][2]))
     )
     best, records, models = results[ranking[0]][2], [], []
     copies = candidates[0].statement.rows.held.weights.copies
-    units = State(candidates[ranking[0]], results[ranking[0]][0]).problem.units
+    units = _state_of(candidates[ranking[0]], results[ranking[0]][0]).problem.units
     for k in ranking:
         choices, record, scores = results[k]
-        models.append(from_state(State(candidates[k], choices)))
+        models.append(from_state(_state_of(candidates[k], choices)))
         with np.errstate(invalid="ignore"):
             gap = scores - best
             compared = {
@@ -127,8 +174,8 @@ def select(
                 "elpd_diff": gap.sum(),
                 "dse": error_of_total(gap, copies, units),
             }
-        records.append(_describe(models[-1], candidates[k].options.degree) | compared | record)
-    unused = [name for name in SIZES if all(record[name] is None for record in records)]
+        records.append(_describe(models[-1], candidates[k].options) | compared | record)
+    unused = [name for name in SIZES if all(record.get(name, 0) is None for record in records)]
     table = pd.DataFrame(records).drop(columns=unused)
     if records[0]["failed"]:
         warn(
@@ -177,7 +224,7 @@ def _for_family(options: dict[str, Any], family: Any, families: list[Any]) -> di
 
 
 def _assess(candidates: list[Specification], position: int) -> tuple[Any, dict[str, Any], Any]:
-    state = State(candidates[position])
+    state = _state_of(candidates[position])
     assessment = state.assessment
     record = {
         "df": assessment.df,
@@ -191,13 +238,20 @@ def _finite_total(scores: Any) -> float:
     return float(scores.sum(where=np.isfinite(scores)))
 
 
-def _describe(model: LocalLikelihood, degree: Any) -> dict[str, Any]:
+def _describe(model: LocalLikelihood, options: Options) -> dict[str, Any]:
+    degree, kernel = options.degree, getattr(model.kernel, "__name__", model.kernel)
+    if options.formula:
+        return {
+            "family": model.family.name,
+            "formula": "; ".join(options.formula),
+            "kernel": kernel,
+        }
     return {
         "family": model.family.name,
         "degree": degree
         if isinstance(degree, int | np.integer)
         else ", ".join(f"{k}={v}" for k, v in model.degree.items()),
-        "kernel": getattr(model.kernel, "__name__", model.kernel),
+        "kernel": kernel,
         "span": model.span,
         "neighbors": model.neighbors,
         "bandwidth": model.bandwidth,

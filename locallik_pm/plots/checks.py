@@ -87,7 +87,9 @@ def plot_selection(table: pd.DataFrame, ax: Any) -> Any:
         name for name in options.columns[1:] if families[name].nunique().max() > 1
     ]
     labels = [
-        ", ".join(row[n] if n in ("family", "kernel") else f"{n} {row[n]}" for n in varied)
+        ", ".join(
+            row[n] if n in ("family", "formula", "kernel") else f"{n} {row[n]}" for n in varied
+        )
         for _, row in options.iterrows()
     ]
     places, sound = np.arange(len(table)), (table["failed"] == 0).to_numpy()

@@ -19,7 +19,8 @@ from locallik_pm.results.view import Quantity, View
 
 def gaussian_of(view: View, chosen: Any, covariance: str, joint: bool = False) -> Gaussian:
     """Return the normal approximation under a `covariance` that the user named."""
-    return Gaussian.around(view.estimate, chosen, choose(covariance, METHODS, "covariance"), joint)
+    method = choose(covariance, METHODS, "covariance")
+    return view.model.gaussian(view.estimate, chosen, method, joint)
 
 
 def band(
@@ -68,7 +69,8 @@ def check_pair(view: View, other: View) -> None:
     # Two copies of a model, such as those of two loaded files, are the same model.
     if view.model is not other.model and not (
         mine.likelihood is theirs.likelihood
-        and repr(mine.local) == repr(theirs.local)
+        and repr(view.model.choices.local) == repr(other.model.choices.local)
+        and view.specification.options.formula == other.specification.options.formula
         and all(map(np.array_equal, mine.observations.data, theirs.observations.data))
         and np.array_equal(mine.geometry.points, theirs.geometry.points)
         and np.array_equal(mine.observations.weights.each, theirs.observations.weights.each)

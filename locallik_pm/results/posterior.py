@@ -8,7 +8,7 @@ import xarray as xr
 from locallik_pm.base.arrays import check_size
 from locallik_pm.base.messages import whole_number
 from locallik_pm.base.status import NAMES, OK, describe_failures, warn_of_failures
-from locallik_pm.inference.gaussian import HALVINGS, Gaussian
+from locallik_pm.inference.gaussian import HALVINGS
 from locallik_pm.problems.terms import Linear
 from locallik_pm.results.labels import Labels
 from locallik_pm.results.view import View
@@ -24,7 +24,7 @@ def sample(view: View, draws: Any, chains: Any, random_seed: Any, nuts: Any = No
     numbers = everything.size + len(estimate.problem.likelihood.eta) + 1
     check_size("The posterior", targets=count, draws=chains * draws, numbers=numbers)
     rng = np.random.default_rng(random_seed)
-    gaussian = Gaussian.around(estimate, everything, joint=True)
+    gaussian = view.model.gaussian(estimate, everything, "default", joint=True)
     status, groups = gaussian.uncertainty.status, {}
     if nuts:
         if (status != OK).all():
@@ -52,11 +52,10 @@ def sample(view: View, draws: Any, chains: Any, random_seed: Any, nuts: Any = No
             for block in estimate.problem.likelihood.blocks
         }
     )
-    groups["posterior"] = posterior.merge(
-        labels.coefficients(estimate.problem, arranged(theta), "_coef", LEAD),
-        compat="override",
-        join="exact",
-    )
+    if not labels.specification.options.formula:
+        coef = labels.coefficients(estimate.problem, arranged(theta), "_coef", LEAD)
+        posterior = posterior.merge(coef, compat="override", join="exact")
+    groups["posterior"] = posterior
     for k, term in enumerate(estimate.problem.shared_terms, everything.size):
         name = isinstance(term, Linear) and labels.specification.regressors[term.regressor].replace(
             "/", "_"

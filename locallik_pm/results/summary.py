@@ -11,13 +11,17 @@ import xarray as xr
 from locallik_pm.base.status import NAMES
 from locallik_pm.fitting.estimate import Estimate
 from locallik_pm.problems.problem import Problem
+from locallik_pm.results.formula import FormulaState
 from locallik_pm.results.labels import Labels
 from locallik_pm.results.state import State
+from locallik_pm.results.terms import by_name, term_table
 from locallik_pm.smoothing.geometry import Smoothing
 
 
 def describe_model(state: State) -> dict[str, str]:
     """Return the model's choices, by heading."""
+    if isinstance(state, FormulaState):
+        return _describe_formula(state)
     specification, problem = state.specification, state.problem
     likelihood, covariates, plan = problem.likelihood, specification.covariates, specification.plan
     smoothing, penalty = problem.local[0].smoothing, problem.local[0].penalty
@@ -58,15 +62,31 @@ def describe_model(state: State) -> dict[str, str]:
     varying, named = problem.statement.varying, enumerate(specification.regressors)
     extras["regressors"] = ", ".join(n if r in varying else f"{n} (shared)" for r, n in named)
     extras["penalty"] = f"{penalty:g}" if penalty else ""
-    given = [name.partition("[")[0] for name in specification.table.columns] + ["prior"] * bool(
-        problem.statement.prior
-    )
-    extras["with"] = ", ".join(
-        name
-        for name in ("weights", "counts", "offset", "censored", "truncated", "prior")
-        if name in given
-    )
-    return facts | {key: text for key, text in (extras | _dependence(problem)).items() if text}
+    return facts | {key: text for key, text in (extras | _extras(state)).items() if text}
+
+
+def _extras(state: State) -> dict[str, str]:
+    given = [name.partition("[")[0] for name in state.specification.table.columns]
+    given += ["prior"] * bool(state.problem.statement.prior)
+    shown = ("weights", "counts", "offset", "censored", "truncated", "prior")
+    return {"with": ", ".join(name for name in shown if name in given)} | _dependence(state.problem)
+
+
+def _describe_formula(state: FormulaState) -> dict[str, str]:
+    own, problem, table = state.specification, state.problem, term_table(state)
+    parts = [f"{block.name} ({block.link} link)" for block in own.likelihood.blocks]
+    parts += [f"{name} (known)" for name in own.likelihood.known]
+    facts = {
+        "formula": "; ".join(own.options.formula or ()),
+        "data": f"{problem.geometry.weights.count:,} rows",
+        "family": f"{own.likelihood.family.name}: {', '.join(parts)}",
+    }
+    for (name, term), df in zip(
+        by_name(state).items(), table.dropna(subset="degree")["df"], strict=True
+    ):
+        shape = f"{_window(term.smoothing)}, degree {term.degrees[0]}, {df:.1f} df"
+        facts[name] = "no effect" if shape.startswith("global, degree 0, 0.0") else shape
+    return facts | {key: text for key, text in _extras(state).items() if text}
 
 
 def lag_one(problem: Problem) -> float:
@@ -104,14 +124,15 @@ def describe_fit(state: State, estimate: Estimate) -> dict[str, str]:
 
 def as_text(title: str, facts: Mapping[str, str]) -> str:
     """Lay the facts out in two columns."""
-    return "\n".join([title, *(f"  {key + ':':<12}{text}" for key, text in facts.items())])
+    width = max(len("regressors"), *map(len, facts)) + 2
+    return "\n".join([title, *(f"  {key + ':':<{width}}{text}" for key, text in facts.items())])
 
 
 def as_html(title: str, facts: Mapping[str, str], table: pd.DataFrame | None = None) -> str:
     """Lay the facts out as HTML, in which users' names stay text."""
     cell = 'style="text-align: left"'
     rows = "".join(
-        f"<tr><th {cell}>{key}</th><td {cell}>{escape(text)}</td></tr>"
+        f"<tr><th {cell}>{escape(key)}</th><td {cell}>{escape(text)}</td></tr>"
         for key, text in facts.items()
     )
     below = "" if table is None else table.to_html(float_format="{:.4g}".format, escape=True)

@@ -323,6 +323,11 @@ class View:
 
         return Quantity(function, chosen, self.labels.parameter_axes(name))
 
+    def knows(self, what: str) -> bool:
+        """Tell whether a name is that of a parameter, or of a summary of y."""
+        names = (*self.distribution.family.by_name, "mean", "var", *OF_Y, "ppf")
+        return str(what).lower() in map(str.lower, names)
+
     def quantity(
         self, what: str, y: Any = None, q: Any = None, derivative: Any = 0, wrt: Any = None
     ) -> Quantity:

@@ -16,7 +16,6 @@ import xarray as xr
 from locallik_pm.base.messages import require
 from locallik_pm.base.status import OK
 from locallik_pm.families.prior import describe_distribution, make_distribution
-from locallik_pm.fitting.estimate import Estimate, estimate
 from locallik_pm.results.view import View
 from locallik_pm.storage.format1 import FORMAT_1_RECORDS, migrate
 from locallik_pm.storage.payload import FORMAT, RECORDS, decode, encode, fit_content, view_from
@@ -131,14 +130,15 @@ def read(path: str | os.PathLike[str], supplied: Mapping[str, Any]) -> View:
     content["options"] |= {name: supplied[name] for name in content["needed"]}
     view = view_from(migrate(content) if version == 1 else content)
     if content["needed"]:
-        _check_supplied(view.estimate, list(content["needed"]))
+        _check_supplied(view, list(content["needed"]))
     return view
 
 
-def _check_supplied(saved: Estimate, names: list[str]) -> None:
+def _check_supplied(view: View, names: list[str]) -> None:
     """Refit one target, so that another function than the one saved cannot pass unnoticed."""
+    saved = view.estimate
     some = np.flatnonzero((saved.status == OK) & ~saved.interpolated)[:1]
-    again, before = estimate(saved.problem, saved.points[some]).coef, saved.coef[some]
+    again, before = view.model.estimate(saved.points[some]).coef, saved.coef[some]
     slack = SAME_FIT / 10 * abs(again).max(initial=0)
     if again.shape != before.shape or not np.allclose(again, before, SAME_FIT, slack):
         raise ValueError(

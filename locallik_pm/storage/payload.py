@@ -7,8 +7,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import fields, replace
 from typing import Any
 
+from locallik_pm.additive.solution import Settled
 from locallik_pm.families.family import Family
 from locallik_pm.inputs.columns import Coding, Column
+from locallik_pm.inputs.formulas.specification import FormulaSpecification, specify_formula
 from locallik_pm.inputs.indexes import Digest, digest_of
 from locallik_pm.inputs.options import Options
 from locallik_pm.inputs.partitions import Collections
@@ -19,6 +21,7 @@ from locallik_pm.inputs.targets import Conditions
 from locallik_pm.problems.dependence import Correlation
 from locallik_pm.problems.problem import Choices
 from locallik_pm.problems.terms import Guard, Local, Shared
+from locallik_pm.results.formula import FormulaState
 from locallik_pm.results.state import State
 from locallik_pm.results.view import View
 from locallik_pm.smoothing.geometry import Smoothing
@@ -86,7 +89,11 @@ def model_content(state: State) -> dict[str, Any]:
     content = {"table": replace(table, index=digest_of(table.index)), "options": options}
     if stream := state.specification.statement.stream:
         content["stream"] = stream.collections, stream.size
-    if state.choices:  # The kernel may be code, so it is held once, among the options.
+    # The kernel may be code, so it is held once, among the options.
+    if state.choices and options["formula"]:
+        local, *rest, correlations = state.choices
+        content["choices"] = _with_kernel(local, None), *rest, [*correlations.items()]
+    elif state.choices:
         local, shared, *by_predictor = state.choices
         content["choices"] = (
             _with_kernel(local, None),
@@ -109,6 +116,8 @@ def fit_content(view: View) -> dict[str, Any]:
 def state_from(content: Mapping[str, Any]) -> State:
     """Invert `model_content`."""
     given = content["table"], Options(**content["options"])
+    if given[1].formula:
+        return _formula_state(specify_formula(*given), content.get("choices"))
     specification = streamed(*given, *content["stream"]) if "stream" in content else specify(*given)
     if "choices" not in content:
         return State(specification)
@@ -116,6 +125,16 @@ def state_from(content: Mapping[str, Any]) -> State:
     local = _with_kernel(local, specification.plan.kernel)
     return State(
         specification, Choices(local, shared and Shared(*shared), *map(dict, by_predictor))
+    )
+
+
+def _formula_state(specification: FormulaSpecification, choices: Any) -> State:
+    if not choices:
+        return FormulaState(specification)
+    local, knots, coef, shift, status, correlations = choices
+    local = _with_kernel(local, specification.plan.kernel)
+    return FormulaState(
+        specification, Settled(local, knots, coef, shift, status, dict(correlations))
     )
 
 
