@@ -7,9 +7,10 @@ nav:
   - Uncertainty: uncertainty.md
   - Choosing the smoothing: smoothing.md
   - Kinds of covariate: covariates.md
+  - Formulas: formulas.md
   - Time series and groups: dependent.md
   - Inside a PyMC model: pymc.md
-  - Coming from locfit and mgwr: migrating.md
+  - Coming from other packages: migrating.md
   - Performance: performance.md
   - Large data: large-data.md
   - Limits: limits.md

@@ -319,3 +319,21 @@ def the_boys_mean_has_the_error_of_their_own_means(page):
     assert page.shown("model.serial") > 0.6  # The AR(1) fit about a line has 0.78.
     means, band = page["boys"].groupby("Subject")["height"].mean(), page.shown("band(")
     assert (band.upper - band.lower).item() / 4 == pytest.approx(stats.sem(means), rel=0.2)
+
+
+@checks("wages.py", "formulas.md")
+def education_pays_what_a_regression_on_splines_says(names):
+    peer = smf.ols("np.log(wage) ~ bs(age, 5) + year + education", names["data"]).fit()
+    ours = names["fit"].coefficients().loc["mu"].filter(like="education", axis=0)
+    assert len(ours) == 4
+    assert_allclose(ours["estimate"], peer.params[ours.index], atol=0.015)
+
+
+@checks("multiscale_map.py")
+def the_map_predicts_better_than_one_regression_and_has_its_effects(names):
+    data, fit = names["data"], names["fit"]
+    peer = smf.ols("PctBach ~ PctFB + PctBlack + PctRural", data).fit()
+    left_out = stats.norm.logpdf(peer.get_influence().resid_press, 0, np.sqrt(peer.scale))
+    assert names["model"].loo().elpd > left_out.sum()
+    rural = fit.band("lp(X, Y, by=PctRural)").estimate.mean()
+    assert rural == pytest.approx(peer.params["PctRural"], abs=2 * peer.bse["PctRural"])
