@@ -21,6 +21,7 @@ WIDER, MOST_GROWTH = 1.6, 1.6
 NARROWER = 0.5  # A later pilot's span, as a share of the one that was chosen: it has far less bias.
 SLOW = 0.3  # A span beyond which what is slower is as likely a trend.
 WORTHWHILE = 1.2  # The least widening of the pilot that is worth another round.
+FEW_ROWS, PROBE = 30, 5.0  # A window that may have followed smooth noise; how much wider to try.
 ROUNDS = 6  # Of choosing under a correlation. Only a very long memory needs over two.
 
 
@@ -48,20 +49,32 @@ def search(judge: Judge, plan: Plan, term: Local, ladders: bool = True) -> Local
     found = correlations_in(pilot, blocks)
     blocks = [block for block in blocks if found[block.predictors[0]]]
     judge.problem = replace(judge.problem, correlations=found)
-    for done in range(ROUNDS if blocks else 0):
-        span = NARROWER * min(chosen.smoothing.span or 1.0, 1 / NARROWER)
-        if not done:  # Now that there is such noise, more of what is slow may be its doing.
-            pilot = _widened(pilot) if (pilot.problem.smoothing.span or 1.0) < SLOW else pilot
-        elif span > WORTHWHILE * (pilot.problem.smoothing.span or 1.0):
-            pilot = under(with_span(replace(chosen, degrees=term.degrees), span))
-        else:
-            break
-        found = correlations_in(pilot, blocks, sure=True)
+    if not blocks:
+        return chosen
+
+    def settled(pilot: Residuals) -> Local:
+        """Measure the correlation and choose under it, while that allows a wider pilot."""
+        for _ in range(ROUNDS):
+            judge.assume(correlations_in(pilot, blocks, sure=True))
+            # The columns' scales and the borrowing were chosen, so only span and degree are open.
+            afresh = replace(first, degrees=term.degrees, dispersion=None)
+            chosen = Search(judge, plan, afresh).run(False)
+            span = NARROWER * min(chosen.smoothing.span or 1.0, 1 / NARROWER)
+            if span <= WORTHWHILE * (pilot.problem.smoothing.span or 1.0):
+                break
+            pilot = under(with_span(afresh, span))
+        return chosen
+
+    # Now that there is such noise, more of what is slow may be its doing.
+    chosen = settled(_widened(pilot) if (pilot.problem.smoothing.span or 1.0) < SLOW else pilot)
+    span, found = chosen.smoothing.span or 1.0, judge.problem.correlations
+    if span * problem.size < FEW_ROWS and PROBE * span < SLOW:
+        # So narrow a fit shows only the fastest noise, and may have followed the rest.
+        probed = settled(under(with_span(replace(first, degrees=term.degrees), PROBE * span)))
+        if (probed.smoothing.span or 1.0) > PROBE * span:
+            return probed
         judge.assume(found)
-        # The columns' scales and the borrowing were chosen, so only span and degree start afresh.
-        chosen = Search(judge, plan, replace(first, degrees=term.degrees, dispersion=None)).run(
-            False
-        )
+        return Search(judge, plan, replace(first, degrees=term.degrees, dispersion=None)).run(False)
     return chosen
 
 

@@ -31,6 +31,8 @@ EVIDENT = 1.0  # The log Bayes factor from which there is taken to be correlatio
 LEAST_GAIN = 0.5  # The share of its power that a frequency must keep to be read.
 # A bin counts as no more than so many frequencies, or high ones would drown the low that matter.
 MOST_IN_A_BIN = 150.0
+# Where no correlation in the table fits, by a mean chi-square, the low ones count for still more.
+MISFIT, MOST_IF_MISFIT = 2.0, 5.0
 FEWEST_READ = 6.0  # Frequencies, for any estimate.
 NEAR = 41  # Frequencies whose median is the level around one.
 CLOSE = 0.05  # In the logarithm: how near the posterior's mean a variance should be.
@@ -157,8 +159,15 @@ def read(grid: Grid, scores: Floats, gain: Floats, caution: Caution) -> Reading:
     counts = np.minimum(counts / clumping, MOST_IN_A_BIN)
     shares = np.minimum(table.shares, 1.0) if grid.ties else table.shares
     mixed = left[0] + shares[..., None] * (left[1:, None] - left[0])
-    fit, scale = _whittle(seen, counts, mixed.clip(LEAST_WHITE**2 * left[0]))
+    mixed = mixed.clip(LEAST_WHITE**2 * left[0])
+    fit, scale = _whittle(seen, counts, mixed)
     evidence = logsumexp(fit + table.log_prior) - _whittle(seen, counts, left[0])[0]
+    likeliest = np.unravel_index(fit.argmax(), fit.shape)
+    if (
+        np.mean(counts * np.log(seen.clip(TINY) / (scale[likeliest] * mixed[likeliest])) ** 2)
+        > MISFIT
+    ):
+        fit, scale = _whittle(seen, np.minimum(counts, MOST_IF_MISFIT), mixed)
 
     # What matters is the power at the frequencies that the fit follows.
     followed = np.add.reduceat(~kept * 1.0, grid.edges)
