@@ -4,6 +4,7 @@ The default has the allowances of `locallik_pm.inference.allowance`, and each pa
 system, so that one term's bias reaches the others.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -12,6 +13,7 @@ import numpy as np
 
 from locallik_pm.additive import noise
 from locallik_pm.additive.equations import Equations
+from locallik_pm.additive.mesh import richer
 from locallik_pm.additive.model import Places
 from locallik_pm.additive.rows import AtRows
 from locallik_pm.additive.solution import Fitted
@@ -20,12 +22,22 @@ from locallik_pm.base.matrices import square_root
 from locallik_pm.engine.dependent.clusters import WHOLE
 from locallik_pm.fitting.interpolate import MANY_TARGETS
 from locallik_pm.fitting.robust import FEWEST_FREEDOM, TRUSTED_GROUPS, student_factor
-from locallik_pm.inference.allowance import DOUBT, INFLATION, LEVEL_BIAS, TRUSTED_ROWS
+from locallik_pm.inference.allowance import (
+    BEYOND_FAMILY,
+    DOUBT,
+    INFLATION,
+    LEVEL_BIAS,
+    TRUSTED_ROWS,
+    WIDEST_LOCATION,
+    WIDEST_SCALE,
+)
 from locallik_pm.inference.bias import GREATEST_BIAS, NOISE_IN_BIAS
 from locallik_pm.inference.dependent import CURVATURE
+from locallik_pm.problems.terms import Local
 
 NEGLIGIBLE = 2e-4  # The share of a node's variance that may go with the least sources of noise.
 EXACT = 1e5  # A linear coefficient counts as so many nodes' errors, so that it loses none.
+WIDEST = 3.0  # In spreads of the rows: the error of a location that has fallen back.
 TINY = 1e-300
 
 
@@ -77,7 +89,7 @@ class Errors:
     def _smoother(self, k: int, points: Floats | None = None) -> Floats:
         """Return a term's smoother. One that we chose simple gets part of a richer one's noise."""
         term, own = self.fitted.terms[k], self.fitted.smoother(k, points)
-        if self._allows and term.guard and (term.smoothing.span == np.inf or term.degrees[0] == 1):
+        if self._allows and _is_simple(term):
             own += np.sqrt(DOUBT) * (self.fitted.smoother(k, points, rich=True) - own)
         return own
 
@@ -140,7 +152,41 @@ class Errors:
             partial = root[block] - curvature @ loadings + curvature[:, block] @ loadings[block]
             smoother = self._smoother(k, points[exact]) - mesh.shares @ self._equations.smoothers[k]
             found[exact, : root.shape[1]] = smoother @ partial
+            if self._allows:
+                own = np.arange(len(points))[exact][self.fitted.fallen_back(k, points[exact])]
+                bias = found[own, root.shape[1] + k]
+                hidden = self._hidden(k, points[own], partial) - (found[own] ** 2).sum(axis=1)
+                found[own, root.shape[1] + k] = np.copysign(np.sqrt(bias**2 + hidden.clip(0)), bias)
         return found
+
+    def _hidden(self, k: int, points: Floats, partial: Floats) -> Floats:
+        """Return the variance of a term in its own window, which a fallback only turns to bias."""
+        fitted, term = self.fitted, self.fitted.terms[k]
+        if not (len(points) and term.guard):
+            return np.empty(0)
+        mesh, nodes = fitted.design.meshes[k], fitted.here.at_nodes(k)
+        smoother = mesh.smoother(term, nodes, points, 0.0)
+        if _is_simple(term):
+            smoother += np.sqrt(DOUBT) * (
+                mesh.smoother(richer(term), nodes, points, 0.0) - smoother
+            )
+        is_logarithm = fitted.design.model.likelihood.unit_free[term.predictors[0]]
+        widest = self._widest(term.predictors[0]) if is_logarithm else WIDEST * term.guard.spread[0]
+        return ((smoother @ partial) ** 2).sum(axis=1).clip(max=widest**2)
+
+    def _widest(self, j: int) -> float:
+        likelihood = self.fitted.design.model.likelihood
+        if not (self._allows and likelihood.unit_free[j]) or likelihood.limits[j] < np.inf:
+            return np.inf
+        return WIDEST_LOCATION if j in likelihood.blocks[0].predictors else WIDEST_SCALE
+
+    def limited(self, j: int, loadings: Floats, plain: Callable[[], Floats]) -> Floats:
+        """Hold a logarithm's error within limits, or near that of its `plain` loadings."""
+        errors, widest = np.linalg.norm(loadings, axis=-1, keepdims=True), self._widest(j)
+        if not (errors > widest).any():
+            return loadings
+        most = np.maximum(widest, BEYOND_FAMILY * np.linalg.norm(plain(), axis=-1, keepdims=True))
+        return loadings * np.minimum(most / errors.clip(TINY), 1.0)
 
     def at(self, places: Places) -> Floats:
         """Return those of the predictors, shaped (target, predictor, source)."""
@@ -154,3 +200,9 @@ class Errors:
                 own = self.term_at(k, points)
                 found[which, model.smooths[k].predictor] += own if by is None else own * by[:, None]
         return found
+
+
+def _is_simple(term: Local) -> bool:
+    """Tell whether we chose a global polynomial or local lines."""
+    span = term.smoothing.span or 0.0
+    return bool(term.guard) and (span == np.inf or term.degrees[0] == 1)

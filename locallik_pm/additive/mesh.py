@@ -27,6 +27,9 @@ WANTED, FEWEST = (8.0, 22.0), (4.0, 11.0)
 IF_GIVEN = (40.0, 30.0)  # With no search to pay for, the mesh can be finer.
 MOST = (1024, 1100)  # Nodes for one term.
 FINER = (2.0, 1.4)  # On the knots of each column, at a refinement.
+LARGER = (
+    0.8  # A quantile of the nodes' rows. A value that most rows tie at is one node in any mesh.
+)
 SLIGHTEST = 1e-9  # Of one row. A node with less has none.
 
 
@@ -105,9 +108,8 @@ class Mesh:
 
     @cached_property
     def worth(self) -> float:
-        """The number of nodes, were they to share the rows evenly; infinite if each row is one."""
-        is_exact = not any((thinned(each) % 1).any() for each in self._of_rows)
-        return np.inf if is_exact else 1 / float(self.shares @ self.shares)
+        """The number of nodes, were they all as large as the larger ones."""
+        return 1 / float(np.quantile(self.shares, LARGER))
 
     @property
     def narrowest(self) -> float:
@@ -166,7 +168,12 @@ class Mesh:
         out, nothing = np.zeros((len(points), self.size)), np.empty((0, self.size))
         for piece, frame in frames_in(space, smoothing.kernel, nothing, basis, targets):
             fill_smoother(frame, information[geometry.order], ridge[piece], out[piece])
-        return geometry.restore(out)
+        out = geometry.restore(out)
+        # A window within one run of ties may miss that run's node, which is then its mean.
+        if (missed := np.flatnonzero(~out.any(axis=1))).size:
+            near = self.carry(points[missed]).toarray()
+            out[missed] = near / (near @ information).clip(SLIGHTEST**2)[:, None]
+        return out
 
 
 def richer(term: Local) -> Local:

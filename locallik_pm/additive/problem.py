@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,8 @@ from locallik_pm.fitting.leave_out import RowFits
 from locallik_pm.inference.gaussian import Gaussian
 from locallik_pm.inference.together import Uncertainty
 from locallik_pm.problems.problem import Problem
+
+NEAR_LIMIT = 2.0  # On a shape's link scale.
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -81,9 +83,27 @@ class AdditiveProblem(Problem):
         check_size("The errors", targets=count, numbers=chosen.size * (sources if joint else 1))
         pieces = []
         for piece in in_pieces(count, chosen.size * sources, 8 * LARGE_PIECE):
-            loadings = errors.at(self.locate(estimate.points[piece]))
+            loadings = self.loadings_at(
+                self.locate(estimate.points[piece]), estimate.coef[piece], method
+            )
             pieces.append(loadings if joint else np.linalg.qr(loadings.mT, "r").mT)
         return self.around(estimate.status, estimate.coef, np.concatenate(pieces))
+
+    def loadings_at(self, places: Places, centre: Floats, method: str = "default") -> Floats:
+        """Return the predictors' loadings, shaped (target, predictor, source)."""
+        errors, here = self.errors(method), self.fitted.here
+        found, plain = errors.at(places), cache(lambda: self.errors("model").at(places))
+        for j, own in enumerate(centre.T):
+            found[:, j] = errors.limited(j, found[:, j], lambda j=j: plain()[:, j])  # type: ignore[misc]
+            if self.likelihood.limits[j] < np.inf and not here.is_held[j]:
+                # Where a shape is at its extreme it has no curvature, so squared scores stand in.
+                rows, targets = (
+                    abs(self.likelihood.to_limit(v, j)) < NEAR_LIMIT for v in (here.eta[j], own)
+                )
+                if rows.any():
+                    least = (here.scores[j, rows] ** 2).sum() ** -0.5
+                    found[targets, j, -1] = np.hypot(found[targets, j, -1], least)
+        return found
 
     def around(self, status: Ints, centre: Floats, loadings: Floats) -> Gaussian:
         """Return the normal vector at each target that has these loadings."""

@@ -145,6 +145,13 @@ class Fitted:
             )
         return found
 
+    def fallen_back(self, k: int, points: Floats) -> Ints:
+        """Return the points at which a term's own window gave no sound fit."""
+        groups = self.solved(k, points)[1]
+        return np.concatenate(
+            [np.empty(0, np.int64), *(t for own, t in groups if own is not self.parts[k])]
+        )
+
     @cached_property
     def equations(self) -> Equations:
         """The system that the solution satisfies."""

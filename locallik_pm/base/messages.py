@@ -36,15 +36,16 @@ def choose(given: object, valid: Iterable[str], what: str) -> str:
     names = list(valid)
     if given in names:
         return str(given)
-    spelt = {_plain(name): name for name in names}
-    if isinstance(given, str) and _plain(given) in spelt:
-        return spelt[_plain(given)]
-    near = difflib.get_close_matches(_plain(str(given)), spelt, n=1, cutoff=0.5)
+    spelt = {plainly(name): name for name in names}
+    if isinstance(given, str) and plainly(given) in spelt:
+        return spelt[plainly(given)]
+    near = difflib.get_close_matches(plainly(str(given)), spelt, n=1, cutoff=0.5)
     hint = f" Did you mean {spelt[near[0]]!r}?" if near else ""
     raise ValueError(f"Unknown {what} {given!r}.{hint} Choose from: {', '.join(names)}")
 
 
-def _plain(name: str) -> str:
+def plainly(name: str) -> str:
+    """Return a name without its case or punctuation."""
     return "".join(filter(str.isalnum, name.lower()))
 
 

@@ -122,7 +122,7 @@ def _add_parameters(
     problem, likelihood = added.state.problem, added.state.specification.likelihood
     found, places = problem.estimate(names.points), problem.locate(names.points)
     warn_of_failures(found.status)
-    loadings = np.nan_to_num(problem.errors("default").at(places)) * added.inflation
+    loadings = np.nan_to_num(problem.loadings_at(places, found.coef)) * added.inflation
     eta = [
         found.coef[:, j] + pt.dot(loadings[:, j], noise) + pt.dot(matrix @ added.directions, answer)
         for j, matrix in enumerate(problem.fitted.design.at(places))

@@ -1,8 +1,8 @@
 """A formula's terms one at a time: coefficients, curves with their errors, and sizes."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -138,7 +138,12 @@ class TermsOf:
                 if (carrier := self.carrier(k)) is not None:
                     found.values[which] += problem.fitted.linear[carrier]
                     found.loadings[which] += errors.loadings[carrier]
-        return found
+        if any(self.state.specification.smooths[k].place.by is not None for k in places):
+            return found
+        plain = partial(replace(self, method="model").curve, label, places, count)
+        return found._replace(
+            loadings=errors.limited(self.predictor, found.loadings, lambda: plain().loadings)
+        )
 
     def linear_part(self, values: Floats) -> Floats:
         """Return the linear terms' entries of some coefficients, for the user's own columns."""

@@ -65,7 +65,8 @@ def test_the_order_of_terms_and_rows_does_not_matter(data):
         ("y ~ lp(age, span=3)", r"In lp\(age\), span must be a share"),
         ("y ~ lp(age, 0.3)", "named settings"),
         ("y ~ lp(age):region", r"use lp\(..., by=...\)"),
-        ("y ~ s(age)", "Unknown function in formula 's'"),
+        ("y ~ s(age)", "a smooth term is written lp"),
+        ("y ~ lgo(age)", "Unknown function in formula 'lgo'"),
         ("y ~ np.log(z - 0.5)", r"np.log\(z - 0.5\) has \d+ missing or infinite"),
         ("y ~ lp(age", "cannot be read"),
         ("lp(age)", "needs one ~"),
@@ -118,3 +119,8 @@ def test_a_formula_stored_in_format_3_opens():
     new = {"a": [0.25, 0.75], "b": 0.5, "g": ["u", "v"]}
     assert_allclose(fit.model.fit(new).mean(), fit.mean(), 1e-8)
     assert_allclose(fit.mean(), np.sin([1.5, 4.5]) + np.array([0.25, 0.75]), atol=0.1)
+
+
+def test_names_may_have_dots(data):
+    dotted = from_formula("y ~ lp(my.z, span=inf)", data.rename(columns={"z": "my.z"})).fit().mean()
+    assert_allclose(dotted, np.polyval(np.polyfit(data["z"], data["y"], 2), data["z"]))

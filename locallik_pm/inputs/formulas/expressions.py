@@ -30,7 +30,7 @@ FUNCTIONS = {
         f"np.{name}": each for name, each in (UFUNCS | {"where": np.where, "clip": np.clip}).items()
     },
 }
-CONSTANTS = CONTRASTS | {"np.pi": np.pi, "np.e": np.e, "np.inf": np.inf}
+CONSTANTS = CONTRASTS | {"np.pi": np.pi, "np.e": np.e, "np.inf": np.inf, "inf": np.inf}
 OPERATORS: dict[type, Any] = {
     ast.Add: np.add, ast.Sub: np.subtract, ast.Mult: np.multiply, ast.Div: np.divide,
     ast.FloorDiv: np.floor_divide, ast.Mod: np.mod, ast.Pow: np.float_power,
@@ -84,10 +84,20 @@ class _Unquoted(ast.NodeTransformer):
     def visit_Name(self, node: ast.Name) -> ast.expr:
         return ast.Name(self.aliases.get(node.id, node.id))
 
+    def visit_Attribute(self, node: ast.Attribute) -> ast.expr:
+        text = ast.unparse(node)  # R's columns often have dots in their names.
+        is_name = all(map(str.isidentifier, text.split("."))) and not text.startswith(
+            ("np.", "contr.")
+        )
+        return ast.Name(text) if is_name else node
+
     def visit_Call(self, node: ast.Call) -> Any:
         if ast.unparse(node.func) == "Q" and [type(arg) for arg in node.args] == [ast.Constant]:
             return ast.Name(str(ast.literal_eval(node.args[0])))
-        return self.generic_visit(node)
+        function = node.func
+        self.generic_visit(node)
+        node.func = function
+        return node
 
 
 def _names(node: ast.AST) -> Iterator[str]:
@@ -155,6 +165,10 @@ class Frame:
             if node.func.id in ("lp", "offset"):
                 raise ValueError(
                     f"formula has {ast.unparse(node)} inside another term; add it alone"
+                )
+            if node.func.id in ("s", "te", "ti", "pb", "lo"):
+                raise ValueError(
+                    f"formula has {ast.unparse(node)}; a smooth term is written lp(...)"
                 )
             choose(
                 node.func.id,

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from locallik_pm.base.messages import choose, refuse_rows
+from locallik_pm.base.messages import choose, plainly, refuse_rows
 from locallik_pm.inputs.columns import Column, read_columns, split_columns
 from locallik_pm.inputs.dependence import split_serial
 from locallik_pm.inputs.formulas.expressions import Expression, Frame
@@ -38,6 +38,10 @@ class Data:
         self.raw = {str(name): getattr(values, "array", values) for name, values in raw}
         self.argument, self.size = argument, len(raw[0][1])
         self._twice = {name for name in names if names.count(name) > 1}
+
+    def has(self, name: str) -> bool:
+        """Tell whether there is such a column, however its name is spelt."""
+        return plainly(name) in map(plainly, self.raw)
 
     def spelt(self, name: str) -> str:
         """Return a column's own name."""
@@ -132,7 +136,10 @@ def read_new_rows(like: list[Column], at: Any, is_constant: bool) -> tuple[list[
     data = Data(at, "at")
     if is_constant:
         return [replace(like[0], values=np.zeros(data.size))], data
-    data.refuse_missing(names := [str(column.name) for column in like], "; fill them in")
+    names = [str(column.name) for column in like]
+    if lacking := [name for name in names if not data.has(name)]:
+        raise ValueError(f"at lacks the formula's columns {lacking}; it has {list(data.raw)}")
+    data.refuse_missing(names, "; fill them in")
     columns = [
         replace(old, values=old.coding.encode(data[name], f"at[{name!r}]"))
         for old, name in zip(like, names, strict=True)

@@ -110,8 +110,10 @@ class FormulaSpecification(Specification):
         else:
             is_constant = not names_in(own.linear.line for own in self.terms)
             columns, data = read_new_rows(list(self.covariates.columns), at, is_constant)
-            index, spelt = data.index, {name.casefold(): name for name in data.raw}
-            found = {key: data[name] for key, name in named.items() if name.casefold() in spelt}
+            index, found = (
+                data.index,
+                {key: data[name] for key, name in named.items() if data.has(name)},
+            )
         known = {key[6:-1]: values for key, values in found.items() if key != "offset"}
         return columns, index, {"offset": found.get("offset"), "known": known}
 
@@ -138,6 +140,10 @@ def specify_formula(table: Table, options: Options) -> FormulaSpecification:
     """Check a formula against its data and its family."""
     covariates, (rows, used) = Covariates(table.columns["x"]), read_rows(table, options)
     likelihood, weights = rows.likelihood, rows.weights
+    if read_kernel(options.kernel) == "forest":
+        raise ValueError(
+            'kernel="forest" takes all the columns together; use LocalLikelihood(x, y)'
+        )
     if likelihood.family.penalty:
         raise ValueError(
             f"The {likelihood.family.name} family's ridge needs one window for all its "

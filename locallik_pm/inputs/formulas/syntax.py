@@ -90,7 +90,8 @@ def parse(text: str) -> Line:
         whole: Any = Formula(text)
     except (FormulaicError, SyntaxError) as error:
         reason = re.split(r"\n|(?<=\.) ", str(error))[0]
-        raise ValueError(f"formula {text!r} cannot be read: {reason}") from None
+        remedy = " For a random effect, see groups=" * ("|" in text)
+        raise ValueError(f"formula {text!r} cannot be read: {reason}{remedy}") from None
     if not all(isinstance(getattr(whole, side, None), SimpleFormula) for side in ("lhs", "rhs")):
         raise ValueError(f'formula {text!r} needs one ~ and no |, as in "y ~ lp(x) + z"')
     left = [_expression(factor) for term in whole.lhs for factor in term.factors]
