@@ -37,6 +37,7 @@ RUN, LONG_RUN = 20, 100
 OVERHEAD_ROWS = 50  # What a target costs besides its rows.
 TASKS_PER_THREAD = 5  # Enough to even out their lengths.
 COMPRESSED_ROWS, BUILD_PASSES = 1200, 4  # What a compressed window costs; and its trees.
+FOREST_ROWS = 60  # In a forest's window, for each that a node must hold.
 SEARCHED_ROWS = 1000  # Enough to tell one maximum from another.
 
 
@@ -133,6 +134,8 @@ def _visiting_order(targets: Floats, columns: int) -> Ints:
 def window_size(problem: LocalProblem, targets: Floats) -> float:
     """Guess how many rows a window holds."""
     space, size = problem.space, problem.size
+    if problem.smoothing.forest:
+        return min(size, FOREST_ROWS * targets[:, -1].mean())
     if space.kernel in (GAUSSIAN, CUSTOM):
         return size
     if space.by_neighbors:

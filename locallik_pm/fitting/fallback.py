@@ -58,6 +58,12 @@ def groups_of(problem: LocalProblem, points: Floats) -> Groups:
 
 def _fallbacks(problem: LocalProblem) -> Iterator[LocalProblem]:
     guard, span = problem.term.guard, problem.smoothing.span
+    if guard and problem.smoothing.forest:
+        size, ridge = problem.smoothing.neighbors or 1, problem.term.ridge
+        while size < problem.geometry.weights.count:
+            size, ridge = 2 * size, 2 * ridge + FIRST_SHRINKAGE
+            yield problem.with_smoothing(neighbors=size).with_term(ridge=ridge)
+        yield problem.with_smoothing(neighbors=size).with_term(shrinkage=FULL_SHRINKAGE)
     if guard is None or span is None:
         return
     for k in range(guard.stride, FALLBACKS + 1, guard.stride):

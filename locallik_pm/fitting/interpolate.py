@@ -54,7 +54,11 @@ def at_many(
     some = problem.geometry.targets(points[:: len(points) // 50], problem.smoothing)
     size = window_size(problem, some)
     pieces = _Pieces(points, columns, compute, keep)
-    if not problem.exact and columns <= MOST_COLUMNS and size >= FEWEST_ROWS:
+    if (
+        not (problem.exact or problem.smoothing.forest)
+        and columns <= MOST_COLUMNS
+        and size >= FEWEST_ROWS
+    ):
         level = max(int(np.log2(2 * problem.size / size) / columns) + 1, 1)
         level += columns == 1  # On a line, finer cells cost few nodes.
         groups = distinct(points[:, columns:])[1] if points.shape[1] > columns else None

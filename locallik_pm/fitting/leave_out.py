@@ -20,6 +20,7 @@ from locallik_pm.fitting.streaming.histogram import histogram_of, on_histogram
 from locallik_pm.problems.local import LocalProblem
 from locallik_pm.problems.observations import Observations
 from locallik_pm.smoothing.basis import to_predictors
+from locallik_pm.smoothing.forest import own_shares
 from locallik_pm.smoothing.windows import call_kernel
 
 # One step is not trusted beyond this change in a row's log-likelihood, or this leverage.
@@ -53,6 +54,8 @@ def fit_rows(problem: LocalProblem, leave_out: bool) -> RowFits:
     With `leave_out`, that row takes no part in the fit, and nor does its group. Rows that tie with
     it stay in. Under serial correlation, what its neighbours know of its noise goes too.
     """
+    if leave_out and problem.smoothing.forest:
+        return out_of_bag(problem, np.arange(problem.size))
     if leave_out and problem.is_grouped:
         return without_groups(problem, groups.FINE)
     (status, fitted, leverage), step, change, shares = _with_steps(problem, leave_out)
@@ -64,16 +67,26 @@ def fit_rows(problem: LocalProblem, leave_out: bool) -> RowFits:
     slight = abs(leverage) < GREATEST_LEVERAGE * np.sqrt(len(step))
     again = np.flatnonzero(~(slight & (abs(change) < GREATEST_CHANGE)) & (status == OK))
     if again.size:
-        job = Job(skip=again, chosen=problem.levels, leave_out=True)
-        refit = solve_soundly(problem, problem.geometry.points[again], job)[0]
-        status[again] = refit.status
-        eta[:, again] = problem.predictors(refit.coef[:, problem.levels], again)
+        status[again], eta[:, again], _ = out_of_bag(problem, again)
     if is_dependent:
         further = (fitted[local] - eta[local]) * towards_fresh(*_usual_leverages(problem, shares))
         # The squares of the residuals that a fit leaves are hardly correlated, so a scale stays.
         further[~np.isin(local, problem.likelihood.blocks[0].predictors)] = 0.0
         eta[local] -= _shortened(problem, further, LONGEST_STEP)
     return RowFits(status, eta, leverage)
+
+
+def out_of_bag(problem: LocalProblem, rows: Ints, points: Floats | None = None) -> RowFits:
+    """Fit without each of some rows: at its own x, or else at other `points`.
+
+    A forest then uses only the trees that were grown without that row.
+    """
+    points = problem.geometry.points[rows] if points is None else points
+    solved = solve_soundly(problem, points, Job(skip=rows, chosen=problem.levels, leave_out=True))[
+        0
+    ]
+    eta = problem.predictors(solved.coef[:, problem.levels], rows)
+    return RowFits(solved.status, eta, np.zeros(rows.size))
 
 
 def without_groups(problem: LocalProblem, nodes: int) -> RowFits:
@@ -120,6 +133,9 @@ def fit_halfway(problem: LocalProblem) -> tuple[RowFits, Floats]:
     residual is r / √(1 - leverage), whose variance is the noise's: a scale is fitted to that, in
     the spirit of restricted maximum likelihood.
     """
+    if problem.smoothing.forest:  # Its trees have followed the row too, by more than a step shows.
+        fits = fit_rows(problem, leave_out=True)
+        return fits, fits.eta.copy()
     fits, step, _, shares = _with_steps(problem, leave_out=False)
     local, halfway = list(problem.term.predictors), fits.eta.copy()
     absorbed = np.clip(fits.leverage / len(local), 0, 1)
@@ -153,11 +169,11 @@ def _with_steps(problem: LocalProblem, leave_out: bool) -> _Steps:
     eta = np.empty((len(problem.likelihood.eta), status.size))
     step, shares = np.empty((2, len(local), status.size))
     change = np.empty(status.size)
-    peak, weight = _kernel_peak(problem), problem.geometry.weights.own
+    weight = _kernel_peak(problem) * problem.geometry.weights.own
     for rows in in_pieces(status.size, min(levels.size**2, WIDEST_PIECE)):
         at = rows if isinstance(which, slice) else which[rows]
         eta[:, rows] = problem.predictors(fitted.levels[at], rows)
-        influence = _on_predictors(problem, fitted.influence[at], rows) * (peak * weight[rows])
+        influence = _on_predictors(problem, fitted.influence[at], rows) * weight[rows]
         score, hessian = problem.observations.derivatives(eta[:, rows], local, rows)
         with np.errstate(all="ignore"):
             hat = np.einsum("abr,bcr->acr", hessian, influence)
@@ -198,7 +214,10 @@ def _on_predictors(problem: LocalProblem, influence: Floats, rows: slice) -> Flo
     return np.ascontiguousarray(influence)
 
 
-def _kernel_peak(problem: LocalProblem) -> float:
+def _kernel_peak(problem: LocalProblem) -> Floats | float:
+    if problem.smoothing.forest:
+        points, least = np.ascontiguousarray(problem.geometry.points), problem.smoothing.neighbors
+        return own_shares(problem.space.trees, points, float(least or 1))
     kernel, origin = problem.smoothing.kernel, np.zeros((1, len(problem.geometry.columns)))
     return call_kernel(kernel, origin)[0] if callable(kernel) else 1.0
 

@@ -71,6 +71,8 @@ def windows_of(problem: LocalProblem, points: Floats) -> Iterator[tuple[int, Win
 
 def choose_nodes(problem: Problem, fitted: Mask, most: int = MOST_NODES) -> Nodes | None:
     """Return nodes among the `fitted` rows for the roughest term, unless it needs over `most`."""
+    if problem.local[0].smoothing.forest:  # Its windows have no distance to cover the rows by.
+        return None
     geometry, choices = problem.geometry, []
     for part in problem.parts:
         columns = len(geometry.columns)

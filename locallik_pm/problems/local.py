@@ -149,7 +149,8 @@ class LocalProblem(FromFields):
     @cached_property
     def space(self) -> Space:
         """The geometry under this smoothing."""
-        return self.geometry.space(self.smoothing)
+        dependence = self.rows.dependence
+        return self.geometry.space(self.smoothing, dependence.groups if dependence else None)
 
     @cached_property
     def shape(self) -> Shape:
@@ -157,6 +158,7 @@ class LocalProblem(FromFields):
         degrees = dict(zip(self.term.predictors, self.term.degrees, strict=True))
         columns, regressors = len(self.geometry.columns), len(self.observations.regressors)
         shape = shape_of(self.likelihood, columns, regressors, degrees, self.term.powers)
+        shape = shape._replace(separate=bool(self.smoothing.forest))
         return shape._replace(leading=len(shape.degrees)) if self.only_regressors else shape
 
     @property
@@ -175,10 +177,10 @@ class LocalProblem(FromFields):
         term, basis = self.term, self.basis
         shares = self.likelihood.family.penalty or np.zeros(len(self.likelihood.eta))
         ridge = term.penalty * np.array(shares)[basis.owner]
-        if term.guard and term.shrinkage:
+        if term.guard and (shrinkage := term.shrinkage + term.ridge):
             spread = np.array(term.guard.spread)[np.searchsorted(term.predictors, basis.owner)]
             unit = spread / self.rows.norms[basis.regressor]
-            ridge += term.shrinkage / unit**2 * (basis.parent >= 0)
+            ridge += shrinkage / unit**2 * (basis.parent >= 0)
         return ridge
 
     def predictors(self, levels: Floats, rows: Any = None) -> Floats:

@@ -258,8 +258,9 @@ class Problem(FromFields):
     def basis(self) -> Basis:
         """What each local coefficient multiplies."""
         columns, regressors = len(self.geometry.columns), len(self.statement.varying)
-        powers = self.local[0].powers
-        return make_basis(shape_of(self.likelihood, columns, regressors, self.degrees, powers))
+        first = self.local[0]
+        shape = shape_of(self.likelihood, columns, regressors, self.degrees, first.powers)
+        return make_basis(shape._replace(separate=bool(first.smoothing.forest)))
 
     @cached_property
     def places(self) -> list[Ints]:

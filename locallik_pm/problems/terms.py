@@ -49,6 +49,8 @@ class Local:
         The precision of a ridge on all but the levels, in units of the guard's spread.
     dispersion : float, optional
         The rows' squared scores over their information, if that has been measured.
+    ridge : float
+        As `shrinkage`, but chosen with a forest's windows, and not a fallback's.
     """
 
     predictors: tuple[int, ...]
@@ -59,6 +61,7 @@ class Local:
     guard: Guard | None = None
     shrinkage: float = 0.0
     dispersion: float | None = None
+    ridge: float = 0.0
 
     def of(self, positions: list[int]) -> "Local":
         """Return the term of some of its predictors."""

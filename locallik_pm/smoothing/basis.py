@@ -31,18 +31,23 @@ class Shape(NamedTuple):
     regressors: int
     leading: int  # So many predictors have their monomials again for each regressor.
     powers: tuple[int, ...] = ()  # The highest of each column, if there is a limit.
+    separate: bool = False  # Whether to do without products of different columns.
 
     @property
     def size(self) -> int:
         """The most coefficients that there can be, found without listing them."""
-        sizes = [0 if d is None else math.comb(self.columns + d, d) for d in self.degrees]
+        sizes = [
+            1 + self.columns * d if self.separate else math.comb(self.columns + d, d)
+            for d in (d or 0 for d in self.degrees)
+        ]
+        sizes = [size * (d is not None) for size, d in zip(sizes, self.degrees, strict=True)]
         return sum(sizes) + self.regressors * sum(sizes[: self.leading])
 
 
 @lru_cache(maxsize=256)
 def make_basis(shape: Shape) -> Basis:
     """List all monomials up to each predictor's total degree, constant first."""
-    columns, degrees, regressors, leading, powers = shape
+    columns, degrees, regressors, leading, powers, separate = shape
     terms = [
         (owner, regressor, axes)
         for owner, degree in enumerate(degrees)
@@ -51,6 +56,7 @@ def make_basis(shape: Shape) -> Basis:
         for order in range(degree + 1)
         for axes in combinations_with_replacement(range(columns), order)
         if all(axes.count(j) <= most for j, most in enumerate(powers))
+        if not separate or len(set(axes)) < 2
     ]
     place = {term: c for c, term in enumerate(terms)}
     owners = np.array([term[0] for term in terms], np.int64)

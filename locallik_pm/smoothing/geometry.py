@@ -10,6 +10,7 @@ import numpy as np
 from locallik_pm.base.arrays import Floats, Ints, Mask
 from locallik_pm.base.pickling import FromFields
 from locallik_pm.smoothing import kernels, remote
+from locallik_pm.smoothing.forest import NO_TREES, Forest, Trees
 from locallik_pm.smoothing.tree import bounding_boxes, spatial_order
 from locallik_pm.smoothing.weights import Weights
 
@@ -43,6 +44,7 @@ class Space(NamedTuple):
     counts: Floats
     ranks: Floats  # With counts, the number of copies up to each of `counted`.
     counted: Floats  # On a line, the x of rows with mass, over 3 turns of any period.
+    trees: Trees  # Unless empty, they give the windows, and a target's extent is a node's size.
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,8 @@ class Smoothing:
         For each categorical column, the weight of a row one level away.
     stretch : callable, optional
         From targets' coordinates to a factor on their span, neighbours or bandwidth.
+    forest : Forest, optional
+        It then gives the windows in place of the kernel, from nodes of so many `neighbors`.
     """
 
     kernel: Kernel = "tricube"
@@ -71,6 +75,7 @@ class Smoothing:
     scale: tuple[float, ...] = ()
     borrow: tuple[float, ...] = ()
     stretch: Callable[[Floats], Floats] | None = None
+    forest: Forest | None = None
 
     @property
     def by_neighbors(self) -> bool:
@@ -225,8 +230,8 @@ class Geometry(FromFields):
         combinations, which = distinct(self.codes.T)
         return combinations, np.bincount(which, self.weights.mass)
 
-    def space(self, smoothing: Smoothing) -> Space:
-        """Return the arrays that compiled code reads."""
+    def space(self, smoothing: Smoothing, groups: Ints | None = None) -> Space:
+        """Return the arrays that compiled code reads. A forest leaves out whole `groups`."""
         units = smoothing.bandwidth or smoothing.scale or np.ones(len(self.columns))
         metric = (smoothing.span != np.inf) / np.array(units, float)
         width = self.limits[1] - self.limits[0]
@@ -234,7 +239,7 @@ class Geometry(FromFields):
         if self.sphere:
             metric, period = np.full(3, metric[0]), np.zeros(3)
             reach = np.full(3, np.ptp(self._embedded, axis=1).max())
-        kernel = smoothing.kernel
+        kernel = "uniform" if smoothing.forest else smoothing.kernel
         case, square, mass, counts = self.weights.arrays
         return Space(
             self._embedded,
@@ -254,6 +259,7 @@ class Geometry(FromFields):
             counts,
             self._ranks,
             self._counted,
+            smoothing.forest.filled(self, groups) if smoothing.forest else NO_TREES,
         )
 
     def targets(self, points: Floats, smoothing: Smoothing, leave_out: bool = False) -> Floats:
@@ -270,7 +276,9 @@ class Geometry(FromFields):
                 extent *= smoothing.neighbors or 1
             else:
                 extent *= smoothing.span * (self._mass_around(codes, smoothing.borrow) - leave_out)
-            extent = np.maximum(np.floor(extent + ROUNDING), 1.0) + leave_out
+            extent = np.maximum(np.floor(extent + ROUNDING), 1.0) + (
+                leave_out and not smoothing.forest
+            )
         return np.concatenate([embed(columns, self.sphere), codes.T, extent[None]]).T.copy()
 
     def _mass_around(self, codes: Floats, borrow: tuple[float, ...]) -> Any:

@@ -12,7 +12,7 @@ from locallik_pm.base.arrays import Floats, Ints
 from locallik_pm.compiled.jit import entry, inner, merged
 from locallik_pm.compiled.records import refer
 from locallik_pm.compiled.vectors import aligned, copy, dot, total_of
-from locallik_pm.smoothing import neighbors
+from locallik_pm.smoothing import forest, neighbors
 from locallik_pm.smoothing.geometry import EARTH_RADIUS, Space
 from locallik_pm.smoothing.kernels import apply_kernel, extent_of
 from locallik_pm.smoothing.neighbors import HALF_TURN, NO_MASS, rank_on_line
@@ -40,6 +40,8 @@ class Window(NamedTuple):
     radius: Floats  # For each column, in its own units.
     ranges: Ints  # On a line, the first row and the end around each of `centres`.
     centres: Floats  # The target, moved by -1, 0 and 1 periods.
+    tally: Floats  # For a forest: each row's weight so far,
+    met: Ints  # and the rows that have any.
 
 
 def make_window(space: Space, room: int) -> Window:
@@ -47,7 +49,9 @@ def make_window(space: Space, room: int) -> Window:
     columns = space.metric.size
     lines = aligned(4 + columns, room)
     small = np.empty(neighbors.BINS), np.empty(columns), np.zeros((3, 2), np.int64), np.zeros(3)
-    return Window._make((np.empty(room, np.int64), lines[4:], *lines[:4], *small))
+    rows = space.trees.members.shape[1] + 1
+    tallies = np.zeros(rows), np.empty(rows, np.int64)
+    return Window._make((np.empty(room, np.int64), lines[4:], *lines[:4], *small, *tallies))
 
 
 @inner
@@ -132,7 +136,10 @@ def select_rows(
     number beyond the window's room asks for a larger window.
     """
     index, share, case = window.rows, window.single, space.weight
-    if len(space.boxes):
+    if space.trees.roots.size:
+        size = forest.collect(space.trees, target, skip, window.tally, window.met, index, share)
+        radius = 1.0
+    elif len(space.boxes):
         size, radius = _search(space, target, hint, window)
     else:
         size, radius = locate_on_line(space, target, window)
@@ -154,6 +161,10 @@ def select_rows(
             index[size] = row
             share[size] = share[i] * custom[row] if custom.size else share[i]
             size += (row != dropped) & (share[size] > 0.0)
+    if space.trees.roots.size and size > 1 and index[0] < index[size - 1]:
+        # A forest's rows are in no order, and must not pass for one range in `gather`.
+        index[0], index[size - 1] = index[size - 1], index[0]
+        share[0], share[size - 1] = share[size - 1], share[0]
     if case.size:
         for i in range(size):
             share[i] *= case[index[i]]
@@ -219,6 +230,17 @@ def _flatten_sphere(target: Floats, z: Floats, size: int) -> None:
 
 
 @inner
+def _into_range(z: Floats, size: int) -> None:
+    """Move the target to within its rows' range in a column, so that no line runs beyond them."""
+    low, high = np.inf, -np.inf
+    for i in range(size):
+        low, high = min(low, z[i]), max(high, z[i])
+    shift = max(low, 0.0) + min(high, 0.0)
+    for i in range(size if shift else 0):
+        z[i] -= shift
+
+
+@inner
 def weigh(
     space: Space, target: Floats, radius: float, size: int, pooled: bool, window: Window
 ) -> float:
@@ -239,6 +261,8 @@ def weigh(
         for i in range(size):
             z[i] = neighbors.wrapped(z[i] - centre, period) * stretch
             kernel[i] += counted * z[i] * z[i]
+        if space.trees.roots.size:
+            _into_range(z, size)
     apply_kernel(space.kernel, kernel, size)
     weight, square, single = window.weight, window.square, window.single
     total = dot(weight, kernel, size)

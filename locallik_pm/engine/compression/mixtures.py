@@ -24,7 +24,7 @@ NODES = (16, 12)  # In the tree that fits, and in the tree that checks.
 def may_compress(problem: LocalProblem) -> bool:
     """Tell whether the windows are ranges of one column, with weights that are smooth in it."""
     plain = not (callable(problem.smoothing.kernel) or len(problem.observations.regressors))
-    return problem.geometry.on_a_line and plain
+    return problem.geometry.on_a_line and plain and not problem.smoothing.forest
 
 
 def compress(problem: LocalProblem, model: Model, products: bool) -> tuple[Blocks, Blocks]:
