@@ -18,6 +18,8 @@ INFLATION, LEVEL_BIAS, SLOPE_NOISE = 1.1, 0.5, 0.5
 # A simple curve is chosen just where the estimate of its bias came out small. So it also gets this
 # share of the richer fit's further variance, whose ratio to its own counts up to this.
 DOUBT, GREATEST_RATIO = 0.4, 5.0
+# A forest's richer fit misses what columns do together, so the bias that it shows counts for more.
+FOREST_BIAS, FOREST_DOUBT = 1.5, 1.0
 # A window's sandwich rests on about a quarter of its rows. The family's variance, scaled by the
 # dispersion of all rows, counts as so many more, unless it is so many times as large.
 TELLING_SHARE, TRUSTED_ROWS, GREATEST_EXCESS = 0.25, 30.0, 3.0
@@ -47,6 +49,7 @@ def with_allowance(
     term, is_level = problem.term, problem.basis.parent[chosen] < 0
     simple = term.smoothing.span == np.inf or max(term.degrees) == 1 or has_fallen_back(term)
     doubt = DOUBT * (simple and term.guard is not None and 0 in term.predictors)
+    doubt = FOREST_DOUBT if term.smoothing.forest and 0 in term.predictors else doubt
     is_dependent = np.ndim(effects) > 0
     project = bool(doubt and fit.projections.size and not is_dependent)
     richer = richer_fit(problem, points, fit, chosen, project)
@@ -57,7 +60,9 @@ def with_allowance(
         doubt * (np.minimum(richer.ratio, GREATEST_RATIO) - 1),
         SLOPE_NOISE * (richer.ratio - 1),
     )
-    bias = richer.bias * np.sqrt(np.where(is_level, LEVEL_BIAS, 1.0))
+    bias = richer.bias * np.sqrt(
+        np.where(is_level, FOREST_BIAS if term.smoothing.forest else LEVEL_BIAS, 1.0)
+    )
     inflation = np.maximum(np.where(is_level, INFLATION, 1.0), student_factor(freedom) ** 2)
     covariance = fit.covariance * outer(np.sqrt(inflation + further)) + outer(bias)
     projections = fit.projections + np.sqrt(doubt) * (richer.projections - fit.projections)

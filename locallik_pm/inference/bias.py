@@ -21,6 +21,7 @@ EXTRA_DEGREES = ((2, 2), (2, 0), (1, 1), (1, 0))  # For the first parameter and 
 GREATEST_BIAS, ALWAYS_ALLOWED, IF_TIED, NEVER_ALLOWED = 4.0, 0.25, 0.5, 1.0
 NOISE_IN_BIAS = 4.0  # A level's bias is shrunk until its own variance is so many of the level's.
 NOISIEST = 30.0  # A richer fit's variance is held to so many times the plain one's.
+LESS_RIDGE, NARROWER = 0.1, 4  # On a forest's ridge, and dividing its nodes' size, in a richer fit.
 LESS_BORROWING = (0.0, 0.1, 0.3)  # Shares of the borrowing, as tried,
 NOISIEST_APART = 25.0  # until the variance is at most so many times that with all of it.
 
@@ -80,6 +81,12 @@ def dependent_ratio(
 
 def _higher(problem: LocalProblem) -> list[LocalProblem]:
     term = problem.term
+    if term.smoothing.forest:  # Products of so many columns would have no rows to rest on.
+        degrees = tuple(min(degree + 1, 2) for degree in term.degrees)
+        narrower = problem.with_smoothing(
+            neighbors=max((term.smoothing.neighbors or 1) // NARROWER, 1)
+        )
+        return [narrower.with_term(degrees=degrees, ridge=term.ridge * LESS_RIDGE)]
     leading = np.isin(term.predictors, _first_block(problem))
     raised = (tuple((term.degrees + np.where(leading, *extra)).tolist()) for extra in EXTRA_DEGREES)
     return [problem.with_term(degrees=degrees) for degrees in dict.fromkeys(raised)]

@@ -35,6 +35,8 @@ class Plan:
         As in `Local`.
     plain : bool
         Whether a search must keep to one window, and judge every row as it is, with no fallback.
+    forest : bool
+        Whether a forest gives the windows, from nodes of so many `neighbors` if those are given.
     """
 
     degrees: dict[int, int]
@@ -52,6 +54,7 @@ class Plan:
     spans: dict[int, float] = field(default_factory=dict)
     powers: tuple[int, ...] = ()
     plain: bool = False
+    forest: bool = False
 
     @property
     def automatic(self) -> bool:

@@ -73,7 +73,7 @@ def _doubled(term: Local) -> Local:
 
 
 def _own_windows(joint: Problem, plan: Plan) -> Problem:
-    problem, undecided = _first_terms(joint, plan)
+    problem, undecided = first_terms(joint, plan)
     highest = [term.degrees for term in problem.local]
     # What the user asked for beside the location needs values before that can be judged.
     piloted = bool(joint.shared_terms) or len(problem.local) > 1
@@ -96,7 +96,7 @@ def _own_windows(joint: Problem, plan: Plan) -> Problem:
     return replace(problem, local=(term, *problem.local[1:]))
 
 
-def _first_terms(joint: Problem, plan: Plan) -> tuple[Problem, list[Block]]:
+def first_terms(joint: Problem, plan: Plan) -> tuple[Problem, list[Block]]:
     """Return the problem with the terms that must be local, and the parameters that may be."""
     first, *later = (b for b in joint.likelihood.blocks if b.predictors[0] in plan.degrees)
     if not plan.spans and _is_entangled(joint, first, later):
@@ -182,13 +182,14 @@ def _with_constants(problem: Problem) -> Problem:
         return problem
     found = constant_fit(problem.part(0), list(range(len(problem.likelihood.eta))))
     return (
-        replace(problem, shared=_restricted(found, which))
+        replace(problem, shared=restricted(found, which))
         if found.status == OK
         else backfit(problem, 0)
     )
 
 
-def _restricted(shared: Shared, kept: list[int]) -> Shared:
+def restricted(shared: Shared, kept: list[int]) -> Shared:
+    """Return some of the shared values."""
     cells = np.ix_(kept, kept)
     return Shared(
         OK, shared.values[kept], shared.inverse[cells], shared.covariance[cells], shared.skew[kept]
@@ -218,7 +219,7 @@ def _with_evident(problem: Problem, term: Local, plan: Plan) -> Problem:
         if shared.predictor not in term.predictors
     ]
     at_rows = {j: np.full(size, problem.fixed[j]) for j in term.predictors} | dict(problem.at_rows)
-    shared = _restricted(problem.shared, kept) if kept else None
+    shared = restricted(problem.shared, kept) if kept else None
     trial = with_offsets(
         replace(problem, local=(*problem.local, term), shared=shared, at_rows=at_rows),
         range(k),

@@ -1,0 +1,41 @@
+"""A forest's scales, for the noise alone.
+
+They are first fitted to the residuals of rows that were left out, which hold the location's error
+too. Bands and `predictive` add that error themselves, so the residuals are shrunk by its share.
+"""
+
+import numpy as np
+
+from locallik_pm.base.status import OK
+from locallik_pm.engine.run import Job
+from locallik_pm.fitting.fallback import solve_soundly
+from locallik_pm.inference.covariance import term_uncertainty
+from locallik_pm.problems.problem import Problem
+from locallik_pm.tuning.forest import at_rows_of, settled
+
+MEASURED = 150  # Rows at which the error is measured.
+LEAST_NOISE = 0.4  # The share of a residual's variance that is always taken to be noise.
+
+
+def for_noise_alone(problem: Problem) -> Problem:
+    """Return the problem with the location at each row moved part of the way to that row's y."""
+    likelihood, part = problem.likelihood, problem.parts[0]
+    has_scale = part.term.predictors == (0,) and len(likelihood.eta) > 1
+    if not has_scale or (problem.shared and problem.shared.status != OK):
+        return problem
+    eta, geometry = at_rows_of(problem), problem.geometry
+    with np.errstate(all="ignore"):
+        [score], [[information]] = problem.observations.derivatives(eta, [0])
+    ranked = np.argsort(eta[0][geometry.order], stable=True)
+    rows = ranked[np.linspace(0, ranked.size - 1, min(MEASURED, ranked.size)).astype(int)]
+    points, level = geometry.points[rows], part.levels[:1]
+    fit = solve_soundly(part, points, Job(chosen=part.levels))[0]
+    variance = term_uncertainty(part, points, fit, level, "default", False).covariance[:, 0, 0]
+    # A row's own curvature may be 0 or negative, so it counts as the mean where that is more.
+    usual = np.mean(information)
+    steady = information if information.min() > 0 else np.maximum(information, usual)
+    share = np.nanmedian(variance * steady[geometry.order[rows]]) / (part.term.dispersion or 1.0)
+    kept = np.sqrt(np.clip(1 - np.nan_to_num(share), LEAST_NOISE, 1))
+    move = np.nan_to_num((1 - kept) * score / steady)
+    move = move.clip(-1, 1) if likelihood.unit_free[0] else move
+    return settled(problem, {**problem.at_rows, 0: problem.at_rows[0] + move}, problem)
