@@ -471,10 +471,11 @@ class Fit[Model](DistributionOfY):
         -------
         matplotlib.axes.Axes
         """
+        from locallik_pm.plots.common import running_column
         from locallik_pm.plots.curves import plot_fit
 
-        state = self._view.model
-        if isinstance(state, FormulaState) and not state.specification.is_one_picture:
+        state, is_curve = self._view.model, running_column(self._view) is not None
+        if isinstance(state, FormulaState) and not (is_curve or state.specification.is_one_picture):
             return self.plot_terms(what, prob=prob, ax=ax)
         return plot_fit(self._view.under({}), what, prob, quantiles, ax)
 

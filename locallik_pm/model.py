@@ -7,6 +7,7 @@ from os import PathLike
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from locallik_pm.base.messages import whole_number
@@ -19,7 +20,7 @@ from locallik_pm.inputs.formulas.specification import specify_formula
 from locallik_pm.inputs.streams import in_memory, read_model
 from locallik_pm.inputs.targets import Conditions, read_conditions
 from locallik_pm.problems.problem import Problem
-from locallik_pm.results import rows, summary, terms
+from locallik_pm.results import columns, rows, summary, terms
 from locallik_pm.results.formula import FormulaState
 from locallik_pm.results.state import State
 from locallik_pm.results.view import View
@@ -55,9 +56,11 @@ class LocalLikelihood:
         The number of rows in each window.
     bandwidth : float, duration, sequence or dict, optional
         A fixed half-width in x's units, for all columns or each; ``np.inf`` for a global fit.
-    kernel : str or callable
+    kernel : str or callable, optional
         ``"tricube"``, ``"epanechnikov"``, ``"bisquare"``, ``"triangular"``, ``"uniform"``,
         ``"gaussian"``, or a function from u = (x - x0) / h, shaped (rows, d), to their weights.
+        ``"forest"`` learns the windows from the data. It is the default where the smoothing is
+        chosen and x has four columns or more; otherwise that is the tricube.
     scale : bool, sequence or dict
         Whether to divide columns by their standard deviations before finding neighbours, or the
         numbers to divide them by. With an automatic span, True also learns their relative scales.
@@ -117,7 +120,7 @@ class LocalLikelihood:
         span: float | Mapping[str, float] | None = None,
         neighbors: int | None = None,
         bandwidth: Any = None,
-        kernel: Any = "tricube",
+        kernel: Any = None,
         scale: Any = True,
         weights: Any = None,
         counts: Any = None,
@@ -220,8 +223,13 @@ class LocalLikelihood:
 
     @property
     def kernel(self) -> Any:
-        """The kernel."""
-        return self._state.specification.plan.kernel
+        """The kernel that was used."""
+        plan = self._state.specification.plan
+        return (
+            "forest"
+            if plan.forest and self._state.problem.local[0].smoothing.forest
+            else plan.kernel
+        )
 
     @property
     def span(self) -> float | None:
@@ -301,18 +309,50 @@ class LocalLikelihood:
         FitWarning
             Once, if any target failed.
         """
-        specification, (columns, index, own) = (
+        specification, (targets, index, own) = (
             self._state.specification,
             self._state.read_targets(at),
         )
-        points, conditions = specification.covariates.points(columns), Conditions()
+        points, conditions = specification.covariates.points(targets), Conditions()
         for given in (None, own.get("offset"), own.get("known")), (regressors, offset, known):
             conditions = read_conditions(specification, len(points), index, conditions, *given)
         found = self._state.estimate(points)
         warn_of_failures(found.status)
         if isinstance(self._state, FormulaState):
             terms.warn_if_unbounded(self._state)
-        return Fit(self, View.of(self._state, columns, index, found.arrays, conditions))
+        return Fit(self, View.of(self._state, targets, index, found.arrays, conditions))
+
+    def fit_along(
+        self, column: str, held: Mapping[str, Any] | None = None
+    ) -> "Fit[LocalLikelihood]":
+        """Fit along one column of x, with the others held, ready for `Fit.plot` or `plot_density`.
+
+        Parameters
+        ----------
+        column : str
+        held : dict, optional
+            Values for other columns. By default each is at its median, or its commonest level.
+
+        Returns
+        -------
+        Fit
+        """
+        return self.fit(columns.along(self._state.specification, column, held or {}))
+
+    def importance(self) -> pd.DataFrame:
+        """Return how much each column of x matters to each parameter.
+
+        It is the log density that a row loses, when it is left out and that column is shuffled in
+        that parameter's fit alone. Columns that say the same thing share their importance.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each column, and a column for each parameter.
+        """
+        if not self._is_plain:
+            raise TypeError("importance is for a model of x and y; for a formula see fit.summary()")
+        return columns.importance(self._state.in_memory("importance"))
 
     def _restore_fit(self, targets: Any, arrays: Any, conditions: Conditions) -> Any:
         """Finish opening a fit that release 0.2.0 pickled, which names this method."""

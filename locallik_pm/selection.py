@@ -66,7 +66,7 @@ def select(
     family: Any = "normal",
     *,
     degree: Any = None,
-    kernel: Any = "tricube",
+    kernel: Any = None,
     span: Any = None,
     neighbors: Any = None,
     bandwidth: Any = None,

@@ -6,20 +6,19 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 import locallik_pm as ll
 from locallik_pm.base.arrays import Floats
-from locallik_pm.base.messages import choose, require
+from locallik_pm.base.messages import choose
 from locallik_pm.base.status import warn
 from locallik_pm.inputs.columns import Coding
+from locallik_pm.inputs.covariates import SIZES
 from locallik_pm.inputs.indexes import common_index
+from locallik_pm.inputs.specification import FOREST_ROWS, MANY_COLUMNS
 from locallik_pm.storage.pickles import reduced
-
-require("sklearn", "sklearn")
-
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin  # noqa: E402
-from sklearn.utils.multiclass import check_classification_targets  # noqa: E402
-from sklearn.utils.validation import check_is_fitted, validate_data  # noqa: E402
 
 KINDS = {"M": "date", "m": "duration"}
 ROWS_PER_COEFFICIENT, MOST_TERMS = 10, 30  # What a quadratic needs, and may have.
@@ -115,11 +114,17 @@ class _LocalEstimator(BaseEstimator):
         self.columns_ = (
             np.flatnonzero(np.ptp(x, axis=0) > 0) if np.ptp(x, axis=0).any() else np.arange(1)
         )
-        degree = _default_degree(x[:, self.columns_]) if self.degree is None else self.degree
         given = {name: getattr(self, name) for name in OPTIONS}
         given |= {name: self._by_column(given[name], name) for name in ("bandwidth", "scale")}
         self._inputs = {"x": x[:, self.columns_], "y": y, "family": family}
         self._inputs |= options | rows | {"serial": self._serial(rows["serial"])}
+        is_open = self.kernel is None and all(given[name] is None for name in (*SIZES, "prior"))
+        is_wide = self.columns_.size >= MANY_COLUMNS and len(x) >= FOREST_ROWS
+        degree = self.degree
+        if degree is None and not (
+            self.kernel == "forest" or (is_open and is_wide and self.scale is True)
+        ):
+            degree = _default_degree(x[:, self.columns_])
         self.model_ = ll.LocalLikelihood(**self._inputs, degree=degree, **given)
         self.span_ = self.model_.span
         return self
@@ -195,7 +200,7 @@ class LocalLikelihoodRegressor(RegressorMixin, _LocalEstimator):
         span: float | None = None,
         neighbors: int | None = None,
         bandwidth: Any = None,
-        kernel: Any = "tricube",
+        kernel: Any = None,
         scale: Any = True,
         link: Any = None,
         prior: Any = None,
@@ -245,7 +250,7 @@ class LocalLikelihoodRegressor(RegressorMixin, _LocalEstimator):
         noiseless = {
             "known": {"sigma": 1.0},
             "degree": self.model_.degree["mu"],
-            "kernel": self.kernel,
+            "kernel": None if self.kernel == "forest" else self.kernel,
         }
         return self._evaluate(X, centre, sizes | noiseless)
 
@@ -291,7 +296,7 @@ class LocalLikelihoodClassifier(ClassifierMixin, _LocalEstimator):
         span: float | None = None,
         neighbors: int | None = None,
         bandwidth: Any = None,
-        kernel: Any = "tricube",
+        kernel: Any = None,
         scale: Any = True,
         link: Any = None,
         prior: Any = None,

@@ -32,6 +32,7 @@ from locallik_pm.engine.run import window_size
 from locallik_pm.fitting.nodes import MOST_NODES, Nodes, carry_to, choose_nodes
 from locallik_pm.fitting.response import Changes, summed
 from locallik_pm.graphs.ops import Tensor
+from locallik_pm.inputs.specification import with_smoothing
 from locallik_pm.problems.problem import Problem
 from locallik_pm.results.labels import Labels
 from locallik_pm.results.state import State
@@ -72,6 +73,13 @@ def add_to_model(
     state = state.in_memory("potential")
     names = open_names(state, name, at, "potential")
     supplied = read_supplied(state.specification, known, offset)
+    if supplied.moving and state.specification.plan.forest:
+        if state.specification.options.kernel is not None:
+            raise ValueError(
+                'kernel="forest" cannot answer random tensors in offset or known; use a formula, '
+                "or another kernel"
+            )
+        state = State(with_smoothing(state.specification, {"kernel": "tricube"}))
 
     def state_at(values: Mapping[Any, Floats]) -> State:
         own = restated(state, {**supplied.fixed, **values}, search=bool(values))

@@ -121,7 +121,7 @@ def restated(state: State, values: Mapping[Key, Any], search: bool) -> State:
         if key[1] is not None
     }
     specification = replace(specification, statement=specification.statement.shifted(offsets))
-    if search or offsets or specification.options.formula:
+    if search or offsets or specification.options.formula or specification.plan.forest:
         return type(state)(specification)
     blocks = {block.name: block.predictors for block in state.specification.likelihood.blocks}
     renumbered = {

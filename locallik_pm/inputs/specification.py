@@ -35,6 +35,8 @@ from locallik_pm.tuning.plan import Plan
 
 NARROWEST_POOLED = 1e-3  # The least span that a stream's histogram has segments enough to judge.
 
+# From so many columns and rows on, a forest predicts better than a kernel, and so is the default.
+MANY_COLUMNS, FOREST_ROWS = 4, 50
 MOST_COPIES = 10_000_000  # Enough to place a family's knots.
 MOST_COUNTED = 2**53  # Whole numbers are exact up to here.
 
@@ -110,7 +112,36 @@ def read_rows(
 
 def read_kernel(kernel: Any) -> Any:
     """Return a kernel's own name, or the user's function."""
-    return kernel if callable(kernel) else choose(kernel, kernels.NAMES, "kernel")
+    if kernel is None or callable(kernel):
+        return kernel or kernels.NAMES[0]
+    return choose(kernel, [*kernels.NAMES, "forest"], "kernel")
+
+
+def _wants_forest(covariates: Covariates, statement: Statement, options: Options) -> bool:
+    """Tell whether a forest was asked for, or is the default. Raise if it cannot be had."""
+    geometry, likelihood = statement.geometry, statement.likelihood
+    obstacles = {
+        "span": options.span is not None,
+        "bandwidth": options.bandwidth is not None,
+        "adaptive": options.adaptive,
+        "period": geometry.period.any(),
+        "distance": geometry.sphere,
+        "borrow": options.borrow is not None,
+        "scale": options.scale is not True,
+        "a shared regressor": len(statement.varying) < len(statement.rows.held.regressors),
+        "log_spline": likelihood.family.penalty,
+    }
+    found = [name for name, is_there in obstacles.items() if is_there]
+    if options.kernel is None:
+        is_plain = not (found or options.neighbors or statement.varying or statement.prior)
+        is_wide = len(covariates.columns) >= MANY_COLUMNS and geometry.size >= FOREST_ROWS
+        return bool(is_plain and is_wide and options.degree is None)
+    if read_kernel(options.kernel) == "forest" and found:
+        raise ValueError(
+            f'kernel="forest" learns its own windows, so it cannot be combined with {found[0]}; '
+            "leave one out. For the rows in each of its nodes, give neighbors"
+        )
+    return read_kernel(options.kernel) == "forest"
 
 
 def specify(table: Table, options: Options, weights: Weights | None = None) -> Specification:
@@ -120,7 +151,6 @@ def specify(table: Table, options: Options, weights: Weights | None = None) -> S
     constant = not covariates.continuous
     shared, linear = parameters.split_shared(options.shared, family, table.regressors)
     degrees = parameters.read_degrees(likelihood, options.degree, shared, constant)
-    _check_predictors(table, likelihood, degrees, len(covariates.continuous_names), linear)
 
     terms: list[Any] = [
         Linear(0, r, float(np.average(rows.regressors[r], weights=weights.each))) for r in linear
@@ -132,14 +162,15 @@ def specify(table: Table, options: Options, weights: Weights | None = None) -> S
     dependence = read_dependence(table, covariates, options.serial, used, geometry)
     statement = Statement(rows, geometry, tuple(terms), prior, bool(options.exact), dependence)
     plan = _read_plan(covariates, statement, degrees, options)
+    _check_predictors(table, likelihood, plan, len(covariates.continuous_names), linear)
     return Specification(table, options, covariates, statement, plan, used)
 
 
 def _check_predictors(
-    table: Table, likelihood: Likelihood, degrees: Any, columns: int, linear: list[int]
+    table: Table, likelihood: Likelihood, plan: Plan, columns: int, linear: list[int]
 ) -> None:
     first, regressors = likelihood.blocks[0], table.columns.get("regressors", [])
-    if (regressors or "offset" in table.columns) and 0 not in degrees:
+    if (regressors or "offset" in table.columns) and 0 not in plan.degrees:
         raise ValueError(f"offset and regressors act on {first.name}, so it cannot be shared")
     if "offset" in table.columns and first.vector:
         raise ValueError(f"offset cannot be added to {first.name}, a vector; use regressors")
@@ -149,9 +180,8 @@ def _check_predictors(
         raise ValueError(
             "regressors has a column named Intercept, but one is always added; drop it"
         )
-    if (
-        count := shape_of(likelihood, columns, len(regressors) - len(linear), degrees).size
-    ) > MAX_COEFFICIENTS:
+    shape = shape_of(likelihood, columns, len(regressors) - len(linear), plan.degrees)
+    if (count := shape._replace(separate=plan.forest).size) > MAX_COEFFICIENTS:
         raise ValueError(
             f"Each target would have {count:,} coefficients, over the limit of {MAX_COEFFICIENTS}; "
             "lower the degree, or use fewer columns of x or regressors"
@@ -161,7 +191,7 @@ def _check_predictors(
 def _read_plan(
     covariates: Covariates, statement: Statement, degrees: Any, options: Options
 ) -> Plan:
-    geometry = statement.geometry
+    geometry, forest = statement.geometry, _wants_forest(covariates, statement, options)
     span, neighbors, bandwidth = read_sizes(covariates, geometry, options)
     flat_columns = len(geometry.columns) > 1 and not geometry.sphere
     likelihood, weights = statement.likelihood, geometry.weights
@@ -170,7 +200,7 @@ def _read_plan(
     automatic, check = not (span or neighbors or bandwidth), partial(check_span, weights.count)
     return Plan(
         degrees,
-        read_kernel(options.kernel),
+        kernels.NAMES[0] if forest else read_kernel(options.kernel),
         span,
         neighbors,
         bandwidth,
@@ -186,6 +216,7 @@ def _read_plan(
         if 0 in open_degrees and (flat_columns or automatic)
         else (),
         plain=streamed,
+        forest=forest,
     )
 
 

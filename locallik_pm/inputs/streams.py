@@ -129,8 +129,8 @@ def _obstacle(specification: Specification) -> str | None:
         return "An x of several columns, or of labels,"
     if specification.plan.spans:
         return "A span for each parameter"
-    if callable(specification.plan.kernel):
-        return "A callable kernel"
+    if callable(specification.plan.kernel) or specification.plan.forest:
+        return "A callable kernel, or a forest,"
     first = Problem(statement, (specification.plan.first_candidate(),))
     if family.from_data or not mixtures_of(first.part(0)):
         return f"A {family.name} likelihood that is not linear in statistics of the rows"

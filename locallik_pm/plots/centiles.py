@@ -4,7 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from locallik_pm.plots.common import BLUE, axes_for, finish, quiet_band, sample_of, scatter, shown
+from locallik_pm.plots.common import (
+    BLUE,
+    axes_for,
+    finish,
+    only_running_column,
+    quiet_band,
+    sample_of,
+    scatter,
+    shown,
+)
 from locallik_pm.results.view import View
 
 LABEL_ROOM = 0.035  # The share of the axes' height that a label needs.
@@ -13,13 +22,12 @@ LABEL_ROOM = 0.035  # The share of the axes' height that a label needs.
 def plot_centiles(view: View, q: Any, prob: float | None, ax: Any) -> Any:
     """Do the work of `Fit.plot_centiles`."""
     specification, table = view.specification, view.specification.table
-    if len(view.labels.columns) > 1 or specification.covariates.categorical:
-        raise ValueError("plot_centiles needs x to be one column of numbers or dates; use ppf")
-    view = view.take(view.labels.columns[0].values.argsort())
-    quantiles, x = view.quantiles(q), view.labels.columns[0]
+    axis = only_running_column(view, "plot_centiles", "ppf")
+    view = view.take(view.labels.columns[axis].values.argsort())
+    quantiles, x = view.quantiles(q), view.labels.columns[axis]
     levels, curves = quantiles.axes["q"], view.at_estimate(quantiles)
     band, ax = prob and quiet_band(view, "ppf", prob, q=q), axes_for(ax)
-    if not {"offset", "regressors"} & set(table.columns):
+    if len(view.labels.columns) == 1 and not {"offset", "regressors"} & set(table.columns):
         rows = sample_of(specification.size)
         scatter(
             ax, shown(specification.covariates.columns[0], rows), table.columns["y"][0].values[rows]
@@ -33,7 +41,7 @@ def plot_centiles(view: View, q: Any, prob: float | None, ax: Any) -> Any:
     if not view.failed.all():
         last = np.flatnonzero(~view.failed)[-1:]
         _label(ax, shown(x, last)[0], levels, curves[last[0]])
-    return finish(ax, x, specification.covariates.names[0], table.columns["y"][0].name or "y")
+    return finish(ax, x, specification.covariates.names[axis], table.columns["y"][0].name or "y")
 
 
 def _label(ax: Any, x: Any, levels: Any, heights: Any) -> None:

@@ -69,6 +69,25 @@ def quiet_band(view: View, what: str, prob: float, **options: Any) -> Any:
     return band(view, lambda part: part.quantity(what, **options), prob)[0]
 
 
+def running_column(view: View) -> int | None:
+    """Return the one continuous column of x, or the only one in which the targets differ."""
+    continuous = view.specification.covariates.continuous
+    if len(continuous) > 1:
+        continuous = [j for j in continuous if np.ptp(view.labels.columns[j].values)]
+    return continuous[0] if len(continuous) == 1 else None
+
+
+def only_running_column(view: View, what: str, remedy: str) -> int:
+    """Return it, or raise if the targets differ in anything else."""
+    axis, columns = running_column(view), view.labels.columns
+    if axis is None or any(np.ptp(c.values) for j, c in enumerate(columns) if j != axis):
+        raise ValueError(
+            f"{what} needs targets along one column of numbers or dates; use "
+            f"model.fit_along, or {remedy}"
+        )
+    return axis
+
+
 def sample_of(size: int) -> Any:
     """Return the rows to draw: all, or a fixed random sample of very many."""
     return (

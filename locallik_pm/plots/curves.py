@@ -13,6 +13,7 @@ from locallik_pm.plots.common import (
     finish,
     plain,
     quiet_band,
+    running_column,
     sample_of,
     scatter,
     shown,
@@ -22,21 +23,20 @@ from locallik_pm.results.view import View
 
 def plot_fit(view: View, what: str | None, prob: float, quantiles: Any, ax: Any) -> Any:
     """Do the work of `Fit.plot`."""
-    covariates = view.specification.covariates
-    if len(covariates.continuous) not in (1, 2) or (
-        len(covariates.continuous) == 2 and covariates.categorical
-    ):
+    covariates, axis = view.specification.covariates, running_column(view)
+    is_surface = axis is None and len(covariates.continuous) == 2 and not covariates.categorical
+    if axis is None and not is_surface:
         raise ValueError(
-            "plot needs x to be one column, with or without categories, or two columns; "
-            "use to_dataframe"
+            "plot needs targets that vary in one column, with or without categories, or an x of "
+            "two columns; use model.fit_along, or to_dataframe"
         )
     quantity, options, name, on_y = _subject(view, what)
-    if len(covariates.continuous) == 2:
+    if axis is None:
         return _surface(view, quantity, options, name, axes_for(ax))
-    ax, [axis] = axes_for(ax), covariates.continuous
+    ax = axes_for(ax)
     x, band = view.labels.columns[axis], quiet_band(view, quantity, prob, **options)
-    curves = _curves(view, band.estimate)
-    if on_y and len(curves) == 1:
+    curves = _curves(view, axis, band.estimate)
+    if on_y and len(curves) == 1 and len(covariates.continuous) == 1:
         _data(view, axis, ax)
     beyond, failed = view.estimate.extrapolated, view.failed
     for position, (label, rows, entry) in enumerate(curves):
@@ -119,11 +119,13 @@ def _subject(view: View, what: str | None) -> tuple[str, dict[str, Any], str, bo
     return "mean", {}, y_name if comparable else f"mean of {y_name}", comparable
 
 
-def _curves(view: View, estimate: Any) -> list[tuple[str, Any, int]]:
+def _curves(view: View, axis: int, estimate: Any) -> list[tuple[str, Any, int]]:
     """Return a label, the targets in x's order, and the entry, for each level and each entry."""
     covariates, columns = view.specification.covariates, view.labels.columns
     names = np.full(estimate.shape[0], "", object)
     for j in covariates.categorical:
+        if len(covariates.continuous) > 1 and not np.ptp(columns[j].values):
+            continue
         names = names + " " + shown(columns[j]).astype(object)
     cells = list(np.ndindex(estimate.shape[1:]))
     entries = [
@@ -133,7 +135,7 @@ def _curves(view: View, estimate: Any) -> list[tuple[str, Any, int]]:
     curves = []
     for name in dict.fromkeys(names):
         rows = np.flatnonzero(names == name)
-        rows = rows[np.unique(columns[covariates.continuous[0]].values[rows], return_index=True)[1]]
+        rows = rows[np.unique(columns[axis].values[rows], return_index=True)[1]]
         rows = rows[:: -(-rows.size // 2000)]
         curves += [
             (f"{name} {entry * (len(cells) > 1)}".strip(), rows, k)

@@ -11,6 +11,7 @@ from locallik_pm.plots.common import (
     RED,
     axes_for,
     finish,
+    only_running_column,
     plain,
     quiet_band,
     sample_of,
@@ -20,6 +21,7 @@ from locallik_pm.plots.common import (
 from locallik_pm.results.view import View
 
 SLICES, VALUES = 4, 300
+MOST_NAMED = 3  # With more columns, a legend has only those in which the slices differ.
 
 
 def plot_density(view: View, kind: str, y: Any, targets: Any, prob: float, ax: Any) -> Any:
@@ -43,6 +45,7 @@ def plot_density(view: View, kind: str, y: Any, targets: Any, prob: float, ax: A
         place = ", ".join(
             f"{name} = {_text(shown(c)[t])}"
             for name, c in zip(names, few.labels.columns, strict=True)
+            if len(names) <= MOST_NAMED or np.ptp(c.values)
         )
         note = (
             f" ({status})"
@@ -99,13 +102,10 @@ def _heatmap(view: View, y: Any, y_name: str, ax: Any) -> Any:
     from matplotlib.colors import PowerNorm
 
     specification = view.specification
-    if len(view.labels.columns) > 1 or specification.covariates.categorical:
-        raise ValueError(
-            'A heat map needs x to be one column of numbers or dates; use kind="slices"'
-        )
-    order = np.unique(view.labels.columns[0].values, return_index=True)[1]
+    axis = only_running_column(view, "A heat map", 'kind="slices"')
+    order = np.unique(view.labels.columns[axis].values, return_index=True)[1]
     view, ax = view.take(order[:: -(-order.size // 600)]), axes_for(ax)
-    x, y = view.labels.columns[0], _grid(view, 0.005) if y is None else np.asarray(y)
+    x, y = view.labels.columns[axis], _grid(view, 0.005) if y is None else np.asarray(y)
     density, beyond, failed = (
         view.at_estimate(view.of_y("pdf", y)),
         view.estimate.extrapolated,
@@ -116,7 +116,9 @@ def _heatmap(view: View, y: Any, y_name: str, ax: Any) -> Any:
     image = ax.pcolormesh(shown(x), y, density.T, cmap="Blues", norm=norm, rasterized=True)
     label = "probability" if view.distribution.family.support.discrete else "density"
     ax.figure.colorbar(image, ax=ax, label=label, extend="max")
-    if not {"offset", "regressors"} & set(specification.table.columns):
+    if len(view.labels.columns) == 1 and not {"offset", "regressors"} & set(
+        specification.table.columns
+    ):
         rows, limits = sample_of(specification.size), ax.axis()
         scatter(
             ax,
@@ -138,4 +140,4 @@ def _heatmap(view: View, y: Any, y_name: str, ax: Any) -> Any:
                 label=label,
                 **style,
             )
-    return finish(ax, x, specification.covariates.names[0], y_name)
+    return finish(ax, x, specification.covariates.names[axis], y_name)

@@ -12,6 +12,7 @@ from locallik_pm.fitting.assessment import Assessment
 from locallik_pm.fitting.backfit import backfit
 from locallik_pm.fitting.estimate import Estimate, estimate
 from locallik_pm.inference.gaussian import Gaussian
+from locallik_pm.inference.noise_alone import for_noise_alone
 from locallik_pm.inputs.columns import Column
 from locallik_pm.inputs.specification import Specification
 from locallik_pm.inputs.streams import in_memory
@@ -19,6 +20,7 @@ from locallik_pm.inputs.targets import read_targets
 from locallik_pm.problems.problem import Problem
 from locallik_pm.tuning.adaptive import adapt
 from locallik_pm.tuning.completion import completed
+from locallik_pm.tuning.forest import choose_forests
 from locallik_pm.tuning.windows import choose_smoothing, settled
 
 
@@ -42,9 +44,12 @@ class State:
         statement, plan = self.specification.statement, self.specification.plan
         if self.choices is None:
             check_family(Problem(statement, (plan.first_candidate(),)))
-            problem = choose_smoothing(statement, plan)
-            problem = settled(adapt(problem) if plan.adaptive else problem)
-            self.choices = completed(problem, plan).choices
+            if plan.forest and (problem := choose_forests(statement, plan)):
+                self.choices = for_noise_alone(problem).choices
+            else:
+                problem = choose_smoothing(statement, plan)
+                problem = settled(adapt(problem) if plan.adaptive else problem)
+                self.choices = completed(problem, plan).choices
         return Problem(statement, *self.choices)
 
     @cached_property

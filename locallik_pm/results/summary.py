@@ -41,6 +41,7 @@ def describe_model(state: State) -> dict[str, str]:
     flags = {"chosen by leave-one-out": chosen, "adaptive": smoothing.stretch}
     notes = [note for note, true in flags.items() if true]
     kernel = smoothing.kernel if isinstance(smoothing.kernel, str) else "custom"
+    kernel = "forest" if smoothing.forest else kernel
     rows = problem.geometry.weights.count
     facts = {
         "data": f"{y} given {', '.join(covariates.names)}, {rows:,} rows",
@@ -50,10 +51,12 @@ def describe_model(state: State) -> dict[str, str]:
     listed = {
         "scale": zip(
             covariates.continuous_names,
-            smoothing.scale if plan.learn_scale else (),
+            smoothing.scale if plan.learn_scale and not smoothing.forest else (),
             strict=False,
         ),
-        "borrow": zip(covariates.categorical_names, smoothing.borrow, strict=True),
+        "borrow": zip(
+            covariates.categorical_names, () if smoothing.forest else smoothing.borrow, strict=False
+        ),
     }
     extras = {
         key: ", ".join(f"{name} {value:.3g}" for name, value in pairs)
@@ -107,6 +110,8 @@ def _dependence(problem: Problem) -> dict[str, str]:
 
 
 def _window(smoothing: Smoothing) -> str:
+    if smoothing.forest:
+        return f"{smoothing.forest.roots.size} trees with nodes of {smoothing.neighbors} rows"
     if smoothing.bandwidth:
         return f"bandwidth {', '.join(f'{h:g}' for h in smoothing.bandwidth)}"
     if smoothing.neighbors:

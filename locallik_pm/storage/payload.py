@@ -24,6 +24,7 @@ from locallik_pm.problems.terms import Guard, Local, Shared
 from locallik_pm.results.formula import FormulaState
 from locallik_pm.results.state import State
 from locallik_pm.results.view import View
+from locallik_pm.smoothing.forest import Forest
 from locallik_pm.smoothing.geometry import Smoothing
 from locallik_pm.tuning.adaptive import Stretch
 
@@ -37,6 +38,7 @@ RECORDS: dict[str, Any] = {
         Conditions,
         Correlation,
         Digest,
+        Forest,
         Guard,
         Local,
         Smoothing,
