@@ -8,6 +8,7 @@ nav:
   - Choosing the smoothing: smoothing.md
   - Kinds of covariate: covariates.md
   - Formulas: formulas.md
+  - Many columns: forests.md
   - Time series and groups: dependent.md
   - Inside a PyMC model: pymc.md
   - Coming from other packages: migrating.md

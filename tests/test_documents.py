@@ -337,3 +337,10 @@ def the_map_predicts_better_than_one_regression_and_has_its_effects(names):
     assert names["model"].loo().elpd > left_out.sum()
     rural = fit.band("lp(X, Y, by=PctRural)").estimate.mean()
     assert rural == pytest.approx(peer.params["PctRural"], abs=2 * peer.bse["PctRural"])
+
+
+@checks("forests.md")
+def rooms_and_poverty_matter_most_and_rooms_raise_the_value(page):
+    assert set(page.shown("importance").index[:2]) == {"rm", "lstat"}  # As in any random forest.
+    values = page.shown("fit_along").get_lines()[0].get_ydata()
+    assert np.nanmax(values) > np.nanmin(values) + 10
