@@ -69,6 +69,7 @@ def _default_degree(x: Floats) -> int | None:
 class _LocalEstimator(BaseEstimator):
     degree: Any
     serial: Any = None
+    _levels: Mapping[int, pd.CategoricalDtype] = {}  # Of each column of a frame that has labels.
     _kinds: Sequence[str] = ()  # Of each column, if any holds dates or durations.
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -79,15 +80,41 @@ class _LocalEstimator(BaseEstimator):
     def _validated(self, x: Any, y: Any, rows: dict[str, Any], **checks: Any) -> tuple[Floats, Any]:
         """Check what ``validate_data`` would hide: indexes, masks, and the units of dates."""
         _check_indexes(X=x, y=y, **rows)
-        x, self._kinds = _as_numbers(x)
+        self._levels = {
+            j: x.iloc[:, j].astype("category").cat.remove_unused_categories().dtype
+            for j in range(x.shape[1] if isinstance(x, pd.DataFrame) else 0)
+            if x.dtypes.iloc[j] == "category" or pd.api.types.infer_dtype(x.iloc[:, j]) == "string"
+        }
+        x, self._kinds = _as_numbers(self._coded(x))
         return validate_data(self, x, _unmasked(y), dtype=np.float64, **checks)
+
+    def _coded(self, x: Any) -> Any:
+        """Return X with its labels as codes, which ``validate_data`` accepts."""
+        if not self._levels:
+            return x
+        x = pd.DataFrame(x).copy()
+        for j in filter(range(x.shape[1]).__contains__, self._levels):
+            coding = Coding("label", levels=tuple(self._levels[j].categories))
+            x.isetitem(j, coding.encode(x.iloc[:, j], f"X[{x.columns[j]!r}]"))
+        return x
+
+    def _typed(self, x: Floats) -> Any:
+        """Return the columns in use, with any codes as labels again."""
+        if not self._levels:
+            return x
+        return {
+            f"x{k}": pd.Categorical.from_codes(column.astype(int), dtype=self._levels[j])
+            if j in self._levels
+            else column
+            for k, (j, column) in enumerate(zip(self.columns_.tolist(), x.T, strict=True))
+        }
 
     def _targets(self, x: Any) -> Floats:
         check_is_fitted(self)
         names = list(getattr(self, "feature_names_in_", []))
         if names and sorted(map(str, getattr(x, "columns", []))) == sorted(names):
             x = x[names]
-        x, kinds = _as_numbers(x)
+        x, kinds = _as_numbers(self._coded(x))
         x = validate_data(self, x, reset=False, dtype=np.float64)
         if kinds != list(self._kinds):
             raise ValueError(f"X must hold what it held in fit: {self._kinds or 'numbers'}")
@@ -116,7 +143,7 @@ class _LocalEstimator(BaseEstimator):
         )
         given = {name: getattr(self, name) for name in OPTIONS}
         given |= {name: self._by_column(given[name], name) for name in ("bandwidth", "scale")}
-        self._inputs = {"x": x[:, self.columns_], "y": y, "family": family}
+        self._inputs = {"x": self._typed(x[:, self.columns_]), "y": y, "family": family}
         self._inputs |= options | rows | {"serial": self._serial(rows["serial"])}
         is_open = self.kernel is None and all(given[name] is None for name in (*SIZES, "prior"))
         is_wide = self.columns_.size >= MANY_COLUMNS and len(x) >= FOREST_ROWS
@@ -124,7 +151,8 @@ class _LocalEstimator(BaseEstimator):
         if degree is None and not (
             self.kernel == "forest" or (is_open and is_wide and self.scale is True)
         ):
-            degree = _default_degree(x[:, self.columns_])
+            numeric = [j for j in self.columns_ if j not in self._levels]
+            degree = _default_degree(x[:, numeric]) if numeric else None
         self.model_ = ll.LocalLikelihood(**self._inputs, degree=degree, **given)
         self.span_ = self.model_.span
         return self
@@ -150,12 +178,14 @@ class _LocalEstimator(BaseEstimator):
         x = self._targets(x)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ll.FitWarning)
-            fit = self.model_.fit(x)
+            fit = self.model_.fit(self._typed(x))
             values, status = np.array(quantity(fit, slice(None))), fit.status.values
             pending = np.flatnonzero(status != "ok")
             for options in (*first, *self._fallbacks()):
                 if pending.size:
-                    simpler = ll.LocalLikelihood(**self._inputs | options).fit(x[pending])
+                    simpler = ll.LocalLikelihood(**self._inputs | options).fit(
+                        self._typed(x[pending])
+                    )
                     values[pending] = quantity(simpler, pending)
                     pending = pending[simpler.status.values != "ok"]
         kinds = ", ".join(np.unique(status[status != "ok"]))
@@ -327,7 +357,7 @@ class LocalLikelihoodClassifier(ClassifierMixin, _LocalEstimator):
         # Every row keeps a little weight, so no class's share is ever exactly 0.
         narrow = {
             "degree": 0,
-            "neighbors": int(np.sqrt(len(self._inputs["x"]))),
+            "neighbors": int(np.sqrt(len(self._inputs["y"]))),
             "kernel": _heavy_tailed,
         }
         return [narrow, {"degree": 0, "bandwidth": np.inf}]

@@ -70,7 +70,8 @@ def theirs(x, y, new_x, new_y, family):
     trial = NGBRegressor(n_estimators=2000, early_stopping_rounds=50, **options)
     trial.fit(x[:cut], y[:cut], X_val=x[cut:], Y_val=y[cut:])
     model = NGBRegressor(n_estimators=max(trial.best_val_loss_itr, 1), **options).fit(x, y)
-    score = -model.pred_dist(new_x).score(new_y).mean()
+    fitted = model.pred_dist(new_x).dist
+    score = (fitted.logpmf if family == "Poisson" else fitted.logpdf)(new_y).mean()
     return {"NGBoost's score": score, "its seconds": time.perf_counter() - start}
 
 

@@ -52,6 +52,7 @@ def assess(truth, family, rows, seed, columns=8, kernel=None):
         "RMSE": np.sqrt(np.mean((estimate - eta) ** 2)),
         "covers": 100 * np.mean((lower <= eta) & (eta <= upper)),
         "score": interval_score(lower, upper, eta).mean(),
+        "sigma": fit.params["sigma"].median().item() if family == "normal" else np.nan,
         "seconds": time.perf_counter() - start,
     }
 

@@ -24,6 +24,9 @@ from locallik_pm.results.view import View
 def plot_fit(view: View, what: str | None, prob: float, quantiles: Any, ax: Any) -> Any:
     """Do the work of `Fit.plot`."""
     covariates, axis = view.specification.covariates, running_column(view)
+    varied = [j for j, column in enumerate(view.labels.columns) if np.ptp(column.values)]
+    if len(varied) == 1 and varied[0] in covariates.categorical:
+        return _by_level(view, varied[0], what, prob, axes_for(ax))
     is_surface = axis is None and len(covariates.continuous) == 2 and not covariates.categorical
     if axis is None and not is_surface:
         raise ValueError(
@@ -86,6 +89,15 @@ def plot_fit(view: View, what: str | None, prob: float, quantiles: Any, ax: Any)
             label="failed",
         )
     return finish(ax, x, covariates.names[axis], name)
+
+
+def _by_level(view: View, axis: int, what: str | None, prob: float, ax: Any) -> Any:
+    quantity, options, name, _ = _subject(view, what)
+    band, levels = quiet_band(view, quantity, prob, **options), view.labels.columns[axis]
+    lower, centre, upper = (band[end].values.reshape(levels.values.size, -1).T for end in band)
+    for low, middle, high in zip(lower, centre, upper, strict=True):
+        ax.errorbar([*map(plain, shown(levels))], middle, [middle - low, high - middle], fmt="o")
+    return finish(ax, levels, view.specification.covariates.names[axis], name)
 
 
 def _subject(view: View, what: str | None) -> tuple[str, dict[str, Any], str, bool]:

@@ -17,6 +17,10 @@ from locallik_pm.problems.terms import Local
 from locallik_pm.smoothing.basis import Basis, Shape, make_basis, to_predictors
 from locallik_pm.smoothing.geometry import Geometry, Smoothing, Space
 
+# A forest's windows often hold one class alone. This draws them towards even chances about as half
+# a row of the others would, in the manner of Jeffreys' prior.
+LEVEL_RIDGE = 0.3
+
 
 @dataclass(frozen=True, eq=False)
 class Arranged(FromFields):
@@ -181,7 +185,15 @@ class LocalProblem(FromFields):
             spread = np.array(term.guard.spread)[np.searchsorted(term.predictors, basis.owner)]
             unit = spread / self.rows.norms[basis.regressor]
             ridge += shrinkage / unit**2 * (basis.parent >= 0)
+            if term.ridge and self.has_chances:
+                ridge += LEVEL_RIDGE / unit**2 * (basis.parent < 0)
         return ridge
+
+    @property
+    def has_chances(self) -> bool:
+        """Whether the term is the location of a y with a few possible values."""
+        support = self.likelihood.family.support
+        return 0 in self.term.predictors and support.discrete and support.upper != np.inf
 
     def predictors(self, levels: Floats, rows: Any = None) -> Floats:
         """Turn the `levels`, shaped (target, level), into predictors shaped (predictor, target).

@@ -14,6 +14,7 @@ from locallik_pm.inputs.targets import GRID
 from locallik_pm.results.state import State
 
 JUDGED = 1000  # Rows. Their mean loss then errs by a few percent.
+FEW_VALUES = 10  # A column with no more is fitted at those alone.
 TAIL = 0.005  # The share of the rows at each end that a grid leaves out, lest one stretch it.
 
 
@@ -63,7 +64,7 @@ def along(specification: Specification, column: str, held: Mapping[str, Any]) ->
         name: own.coding for name, own in zip(covariates.names, covariates.columns, strict=True)
     }
     grid = np.unique(values[column])
-    if codings[column].kind != "label":
+    if codings[column].kind != "label" and grid.size > FEW_VALUES:
         ends = np.quantile(values[column], [TAIL, 1 - TAIL], method="nearest")
         low, high = ends if np.ptp(ends) else grid[[0, -1]]
         grid = np.linspace(low, high, GRID)

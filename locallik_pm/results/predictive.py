@@ -10,6 +10,7 @@ from locallik_pm.base.arrays import Floats, Ints, check_size
 from locallik_pm.families.distribution import distribution_of
 from locallik_pm.families.mixture import Mixture, normal_rule
 from locallik_pm.inference.gaussian import HALVINGS, Gaussian
+from locallik_pm.inference.noise_alone import on_average
 from locallik_pm.results.of_y import DistributionOfY
 from locallik_pm.results.view import View
 
@@ -44,11 +45,12 @@ class Predictive(DistributionOfY):
     """The distribution of a new y at each target. `Fit.predictive` makes one.
 
     It is the fitted distribution averaged over the uncertainty that bands show, by a fixed
-    quadrature rule. Its methods are shaped as `Fit`'s are, and take the same ``**given``.
+    quadrature rule. The methods that it shares with `Fit` are shaped alike, and take the same
+    ``**given``.
     """
 
     def __init__(self, view: View, gaussian: Gaussian) -> None:
-        self._view, self._gaussian = view, gaussian
+        self._view, self._gaussian = view, on_average(gaussian)
 
     def __repr__(self) -> str:
         return f"Predictive at {len(self._view.estimate.points):,} targets"

@@ -42,6 +42,10 @@ class Choice:
         self.plan, self.is_later = plan, location is not None
         own, size = list(problem.term.predictors), problem.size
         guard = guard_for(problem, [])
+        if (
+            guard and problem.has_chances
+        ):  # The ridge keeps them finite, and a pure window is sound.
+            guard = replace(guard, noisiest=(np.inf,) * len(own))
         self.problem = problem.with_term(guard=guard, shrinkage=0.0)
         count = int(np.clip(JUDGED_SHARE * size, FEWEST_JUDGED, MOST_JUDGED))
         self.rows = grower.order[np.linspace(0, size - 1, min(count, size)).astype(int)]
