@@ -369,7 +369,8 @@ class Fit[Model](DistributionOfY):
         Parameters
         ----------
         covariance : {"default", "hc3", "model"}
-            As for `band`. ``"model"`` is what GWR4, mgwr and locfit report.
+            As for `band`. For counts and proportions, ``"model"`` is what GWR4, mgwr and locfit
+            report. For a normal y, they estimate one variance in ways of their own.
 
         Returns
         -------

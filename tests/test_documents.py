@@ -130,7 +130,7 @@ def draws_follow_the_crash_and_densities_have_mass_one(page):
 
 @checks("pymc.md")
 def the_maximum_of_the_potential_follows_the_crash(page):
-    assert_follows_the_crash(page.shown("find_MAP"), page["data"], [20, 30])
+    assert_follows_the_crash(page.shown("find_MAP").squeeze(), page["data"], [20, 30])
     assert_follows_the_crash(
         page.shown("var_names").posterior_predictive["later_mu"].mean(["chain", "draw"]),
         page["data"],

@@ -1,5 +1,6 @@
 """Columns of numbers, dates, durations or labels, from any container, as float64."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
@@ -14,6 +15,7 @@ from locallik_pm.inputs.indexes import common_index
 
 DAY = pd.Timedelta(days=1)
 EXACT_DAYS = {"ns": 10, "us": 1e4, "ms": np.inf}  # What a float64 count of days holds exactly.
+NANOSECOND_YEARS = 290  # The longest difference that nanoseconds hold.
 NUMERIC = {"floating", "integer", "mixed-integer-float", "boolean", "decimal", "empty"}
 
 
@@ -49,7 +51,10 @@ class Coding:
                 f"{name} and the model's dates must both have a time zone, or neither; "
                 "use tz_localize"
             )
-        return ((dates - pd.Timestamp(self.origin)) / DAY).to_numpy(float, copy=True)
+        origin = pd.Timestamp(self.origin)
+        if max(dates.max().year - origin.year, origin.year - dates.min().year) > NANOSECOND_YEARS:
+            dates, origin = dates.dt.as_unit("us"), origin.as_unit("us")
+        return ((dates - origin) / DAY).to_numpy(float, copy=True)
 
     def _codes(self, series: pd.Series, name: str) -> Floats:
         codes, seen = pd.factorize(series)
@@ -134,10 +139,17 @@ def _coding_of(raw: Any, name: str, labels: bool) -> Coding:
         return Coding(kind, levels=tuple(given.categories.tolist()), ordered=bool(given.ordered))
     if kind == "date":
         first = _as_native(series, pd.to_datetime).min()
-        zone = None if pd.isna(first) or first.tz is None else first.tz
-        origin = "1970-01-01" if pd.isna(first) else first.isoformat()
-        return Coding(kind, origin, zone and str(zone).replace("UTC+", "+").replace("UTC-", "-"))
+        if pd.isna(first):
+            return Coding(kind, "1970-01-01")
+        return Coding(kind, first.isoformat(), zone_of(first) if first.tz else None)
     return Coding(kind)
+
+
+def zone_of(moment: pd.Timestamp) -> str:
+    """Return a name for a date's time zone that pandas reads back: its own, or else its offset."""
+    own = getattr(moment.tz, "key", None) or getattr(moment.tz, "zone", None)
+    from_file = re.fullmatch(r"tzfile\('(?:.*zoneinfo/)?([^/'][^']*)'\)", repr(moment.tz))
+    return own or (from_file[1] if from_file else moment.strftime("%:z").replace("+00:00", "UTC"))
 
 
 def _refuse_disguised(levels: pd.Index, rows: int, name: str) -> None:
@@ -170,7 +182,10 @@ def split_columns(value: Any, argument: str) -> tuple[list[tuple[str | None, Any
     if package in ("polars", "pyarrow"):
         return _from_arrow(value), None
     if isinstance(value, pd.DataFrame):
-        named = not isinstance(value.columns, pd.RangeIndex)
+        named = not (
+            isinstance(value.columns, pd.RangeIndex)
+            and value.columns.equals(pd.RangeIndex(value.shape[1]))
+        )
         return [(str(name) if named else None, _raw(s)) for name, s in value.items()], value.index
     if isinstance(value, pd.Series | pd.Index | pd.api.extensions.ExtensionArray):
         name = getattr(value, "name", None)

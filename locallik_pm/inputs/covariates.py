@@ -68,8 +68,10 @@ class Covariates:
         """Spread one value, a list or a dict by name over some columns, with None for gaps."""
         names = [self.names[j] for j in positions]
         if isinstance(value, Mapping):
+            numbered = {j: name for j, name in enumerate(self.names) if not self.columns[j].name}
             given = {
-                choose(key, names, f"column in {argument}"): entry for key, entry in value.items()
+                choose(numbered.get(key, str(key)), names, f"column in {argument}"): entry
+                for key, entry in value.items()
             }
             return [given.get(name) for name in names]
         if np.ndim(value) == 0:

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from locallik_pm.base.arrays import check_size
@@ -86,10 +87,27 @@ def sample(view: View, draws: Any, chains: Any, random_seed: Any, nuts: Any = No
     groups["constant_data"] = xr.Dataset(known | {"status": labels.array(NAMES[status])})
     # A DataTree would read a slash in a column's name as a path.
     renamed = {
-        key: group.rename({n: str(n).replace("/", "_") for n in group.coords if "/" in str(n)})
+        key: _storable(group).rename(
+            {n: str(n).replace("/", "_") for n in group.coords if "/" in str(n)}
+        )
         for key, group in groups.items()
     }
     return xr.DataTree.from_dict(renamed)
+
+
+def _storable(group: xr.Dataset) -> xr.Dataset:
+    """Return the group with coordinates that netCDF holds: dates in UTC, other objects as text."""
+    changed = {}
+    for name, coord in group.coords.items():
+        if zone := getattr(coord.dtype, "tz", None):
+            changed[name] = (
+                coord.dims,
+                pd.DatetimeIndex(coord.data).tz_convert(None),
+                {"time_zone": str(zone)},
+            )
+        elif coord.dtype.kind == "O" and not all(isinstance(value, str) for value in coord.values):
+            changed[name] = coord.dims, [*map(str, coord.values)], {}
+    return group.assign_coords(changed)
 
 
 def _as_held(view: View, y: Any) -> Any:

@@ -4,7 +4,7 @@ import json
 import os
 import tempfile
 from collections.abc import Mapping
-from datetime import timedelta
+from datetime import date, timedelta
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,7 @@ import xarray as xr
 from locallik_pm.base.messages import require
 from locallik_pm.base.status import OK
 from locallik_pm.families.prior import describe_distribution, make_distribution
+from locallik_pm.inputs.columns import zone_of
 from locallik_pm.results.view import View
 from locallik_pm.storage.format1 import FORMAT_1_RECORDS, migrate
 from locallik_pm.storage.payload import FORMAT, RECORDS, decode, encode, fit_content, view_from
@@ -36,7 +37,13 @@ def _to_json(arrays: dict[str, Any], value: Any) -> Any:
     if isinstance(value, np.timedelta64 | timedelta):
         return {"duration": pd.Timedelta(value).isoformat()}
     if isinstance(value, pd.Timestamp):
-        return {"date": value.isoformat()}
+        return (
+            {"zoned": [value.isoformat(), zone_of(value)]}
+            if value.tz
+            else {"date": value.isoformat()}
+        )
+    if type(value) is date:
+        return {"day": value.isoformat()}
     if isinstance(value, pd.Interval):
         return {"interval": [encode(v, leaf) for v in (value.left, value.right, value.closed)]}
     if isinstance(value, np.generic):
@@ -61,6 +68,8 @@ def _from_json(arrays: xr.Dataset, kind: str, content: Any) -> Any:
     return {
         "duration": lambda: pd.Timedelta(content),
         "date": lambda: pd.Timestamp(content),
+        "zoned": lambda: pd.Timestamp(content[0]).tz_convert(content[1]),
+        "day": lambda: date.fromisoformat(content),
         "interval": lambda: pd.Interval(*entries()),
         "array": lambda: arrays[content[0]].values.reshape(content[1]),
         "shared": entries,  # Format 1's name for that tuple.
@@ -88,9 +97,11 @@ def write(view: View, path: str | os.PathLike[str]) -> None:
         raise FileNotFoundError(
             f"path lies in {target.parent}, which does not exist; create it first"
         )
+    # HDF5 can crash the process after a failed write, so it writes to memory alone.
+    whole = xr.Dataset(arrays, attrs=attributes).to_netcdf(engine="h5netcdf", encoding=checked)
     with tempfile.TemporaryDirectory(dir=target.parent) as folder:
         draft = Path(folder, target.name)
-        xr.Dataset(arrays, attrs=attributes).to_netcdf(draft, engine="h5netcdf", encoding=checked)
+        draft.write_bytes(whole)
         if target.exists():
             draft.chmod(target.stat().st_mode)
         draft.replace(target)

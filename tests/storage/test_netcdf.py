@@ -1,6 +1,6 @@
+import datetime
 import pickle
 from pathlib import Path
-from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -116,20 +116,6 @@ def test_bad_files_are_named(tmp_path):
             ll.load(path)
 
 
-def test_a_failed_save_leaves_the_old_file(tmp_path):
-    def fail(self, path, **_):
-        Path(path).write_bytes(b"half")
-        raise OSError("disk full")
-
-    (tmp_path / "fit.nc").write_bytes(b"old")
-    with (
-        mock.patch.object(xr.Dataset, "to_netcdf", fail),
-        pytest.raises(OSError, match="disk full"),
-    ):
-        ll.LocalLikelihood(X, Y, span=0.5).fit().save(tmp_path / "fit.nc")
-    assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"old"]
-
-
 def test_a_file_of_format_1_still_opens():
     x, y, at = np.arange(30.0), np.arange(30) * 7 % 5, [5.0, 20.0]
     fit = ll.load(Path(__file__).parents[1] / "data" / "format-1.nc")
@@ -168,3 +154,52 @@ def test_binned_labels_are_saved(noisy, tmp_path):
     fit = ll.LocalLikelihood(x, noisy[1], span=0.5, borrow=0.5).fit(x[:5])
     fit.save(tmp_path / "fit.nc")
     assert ll.load(tmp_path / "fit.nc").model.fit(x[:5]).params.identical(fit.params)
+
+
+DAYS = pd.date_range("2020-03-01", periods=200)
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        DAYS.tz_localize("dateutil/Europe/London"),
+        DAYS.tz_localize(datetime.timezone(datetime.timedelta(hours=-3), "Brasilia")),
+        pd.date_range("1700", periods=200, freq="800D").as_unit("ns"),
+        pd.Categorical(DAYS.date[np.arange(200) % 2]),
+        pd.Categorical(DAYS.tz_localize("Europe/Paris")[np.arange(200) % 2 * 90]),
+        pd.cut(np.arange(200), 2),
+    ],
+)
+def test_dates_and_levels_of_any_kind_are_kept(column, noisy, tmp_path):
+    x = pd.DataFrame({"when": column})
+    fit = ll.LocalLikelihood(x, noisy[1], span=0.5, serial=False).fit(x[::99])
+    fit.save(tmp_path / "fit.nc")
+    found = ll.load(tmp_path / "fit.nc").model.fit(x[::99]).to_dataframe()
+    assert [*map(str, found["when"])] == [*map(str, x["when"][::99])]
+    np.testing.assert_allclose(found["mu"], fit.params["mu"])
+    fit.sample(5).to_netcdf(tmp_path / "draws.nc")
+    assert xr.load_datatree(tmp_path / "draws.nc", decode_times=False).posterior["mu"].shape == (
+        2,
+        5,
+        3,
+    )
+
+
+def test_a_failed_write_is_an_error_and_leaves_the_old_file(noisy, tmp_path, monkeypatch):
+    def full(*_):
+        raise OSError("No space left on device")
+
+    (path := tmp_path / "fit.nc").write_text("old")
+    monkeypatch.setattr(Path, "write_bytes", full)
+    with pytest.raises(OSError, match="No space"):
+        ll.LocalLikelihood(*noisy, span=0.5).fit([0.5]).save(path)
+    assert [each.read_text() for each in tmp_path.iterdir()] == ["old"]
+
+
+@pytest.mark.parametrize(("a", "b"), [(3, 7), (0, 1)])
+def test_whole_numbers_may_name_columns(noisy, a, b):
+    x = pd.DataFrame({a: noisy[0], b: noisy[0][::-1]})
+    named, listed = (
+        ll.LocalLikelihood(x, noisy[1], bandwidth=h).fit(x[:3]) for h in ({b: 2, a: 0.5}, [0.5, 2])
+    )
+    np.testing.assert_allclose(named.mean(), listed.mean())
