@@ -1,6 +1,6 @@
 """Additive models beside mgcv and mgwr, with the choice of smoothing, on one core.
 
-Usage: python examples/benchmarks/additive.py mgcv|memory|mgwr
+Usage: python examples/benchmarks/additive.py mgcv|memory|mgwr [places on a side]
 
 These need R with mgcv, nothing, and the mgwr package.
 """
@@ -66,7 +66,7 @@ def beside_mgwr(side=25):
     places = np.reshape(np.meshgrid(*[np.linspace(0, 24, side)] * 2), (2, -1))
     hill = np.prod(36 - (6 - places / 2) ** 2, axis=0) / 324
     truth = np.array([3 + 0 * hill, 1 + places.sum(axis=0) / 12, 1 + hill])
-    for seed in range(3):
+    for seed in range(2):
         rng = np.random.default_rng(seed)
         x = rng.normal(size=(2, side**2))
         y = truth[0] + (truth[1:] * x).sum(axis=0) + rng.normal(0, 0.5, side**2)
@@ -90,4 +90,6 @@ def beside_mgwr(side=25):
 
 if __name__ == "__main__":
     with ll.options(progress=False, threads=1):
-        {"mgcv": beside_mgcv, "memory": memory, "mgwr": beside_mgwr}[sys.argv[1]]()
+        {"mgcv": beside_mgcv, "memory": memory, "mgwr": beside_mgwr}[sys.argv[1]](
+            *map(int, sys.argv[2:])
+        )

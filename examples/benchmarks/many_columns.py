@@ -1,6 +1,6 @@
 """Held-out log density, coverage and time on eight real data sets, beside NGBoost.
 
-Usage: python examples/benchmarks/many_columns.py normal|others|large [splits]
+Usage: python examples/benchmarks/many_columns.py normal|others|large|few [splits]
 
 The first two need the ngboost package, which stops early on a fifth of the rows and refits on all.
 """
@@ -49,9 +49,9 @@ def split(name, seed):
     return x[:cut], y[:cut], x[cut:], y[cut:]
 
 
-def ours(x, y, new_x, new_y, family="normal"):
+def ours(x, y, new_x, new_y, family="normal", kernel=None):
     start = time.perf_counter()
-    predictive = ll.LocalLikelihood(x, y, family).fit(new_x).predictive()
+    predictive = ll.LocalLikelihood(x, y, family, kernel=kernel).fit(new_x).predictive()
     score, seconds = predictive.log_likelihood(new_y).mean().item(), time.perf_counter() - start
     low, high = predictive.ppf([0.05, 0.95]).values.T
     return {
@@ -81,6 +81,20 @@ def compare(name, splits):
     return pd.DataFrame(ours(*s, our_family) | theirs(*s, their_family) for s in each).mean()
 
 
+def with_few(name):
+    """Return what a forest's score gains on a kernel's, in the first columns of 800 rows."""
+    x, y, new_x, new_y = split(name, 0)
+    return {
+        count: np.subtract(
+            *(
+                ours(x[:800, :count], y[:800], new_x[:, :count], new_y, kernel=k)["score"]
+                for k in ("forest", "tricube")
+            )
+        )
+        for count in (3, 4)
+    }
+
+
 def large(rows):
     rng = np.random.default_rng(0)
     x = rng.random((rows + 1000, 20))
@@ -94,6 +108,8 @@ if __name__ == "__main__":
         ours(*split("ISLR Auto", 0))
         if sys.argv[1] == "large":
             table = {rows: large(rows) for rows in (25_000, 200_000)}
+        elif sys.argv[1] == "few":
+            table = {name: with_few(name) for name in SETS}
         else:
             names = SETS if sys.argv[1] == "normal" else OTHERS
             table = {name: compare(name, int([*sys.argv, 5][2])) for name in names}

@@ -203,6 +203,6 @@ class Errors:
 
 
 def _is_simple(term: Local) -> bool:
-    """Tell whether we chose a global polynomial or local lines."""
+    """Tell whether we chose a global polynomial, or lines in a window of all the rows."""
     span = term.smoothing.span or 0.0
-    return bool(term.guard) and (span == np.inf or term.degrees[0] == 1)
+    return bool(term.guard) and (span == np.inf or (span == 1 and term.degrees[0] == 1))

@@ -21,7 +21,7 @@ from locallik_pm.tuning.search import POOR, Search
 # A term in a formula is expected to matter, and most are nearly parabolas. So the log prior costs
 # this much for any effect, this for each of two more degrees of freedom, and then only log df.
 PARABOLA, ANY_EFFECT, BEYOND_PARABOLA = 3.0, 0.6, 0.8
-# Under this span, local parabolas swing at the ends, and must beat lines by so much in score.
+# Under this span, local parabolas swing at a curve's ends, and must beat lines by so much in score.
 NARROW, CLEARLY = 0.55, 5.0
 MOST_SPENT = 0.8  # The share of the rows that a fit's degrees of freedom are taken to be, at most.
 
@@ -156,8 +156,9 @@ def _best(judge: _Judge, plan: Plan, term: Local, afresh: bool) -> Local:
     span = (chosen := search.run(afresh)).smoothing.span or 1.0
     if not (plan.open_degrees and highest > 1 and span < NARROW):
         return chosen
+    margin = CLEARLY * judge.unit * (len(term.smoothing.scale) == 1)
     lines = _Search(judge, plan, replace(chosen, degrees=(1,))).run(False, span)
-    return chosen if judge(chosen).beats(judge(lines), CLEARLY * judge.unit) else lines
+    return chosen if judge(chosen).beats(judge(lines), margin) else lines
 
 
 def swept(

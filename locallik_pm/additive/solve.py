@@ -3,13 +3,14 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy import sparse
 
 from locallik_pm.additive.correlation import correlations_of
 from locallik_pm.additive.design import Design
 from locallik_pm.additive.equations import Equations, smoother_of
 from locallik_pm.additive.expansion import Expansion
 from locallik_pm.additive.mesh import Mesh
-from locallik_pm.additive.model import Additive
+from locallik_pm.additive.model import Additive, Place, Smooth
 from locallik_pm.additive.noise import expected, working
 from locallik_pm.additive.scoring import converged, first_guess, length_of, stepped, with_constants
 from locallik_pm.additive.search import swept
@@ -17,11 +18,12 @@ from locallik_pm.additive.solution import Fitted
 from locallik_pm.base.status import NOT_CONVERGED, OK
 from locallik_pm.fitting.effects import with_neighbours
 from locallik_pm.problems.dependence import Correlations
-from locallik_pm.problems.problem import Problem
+from locallik_pm.problems.problem import Problem, Statement
 from locallik_pm.problems.terms import Local
 from locallik_pm.tuning.completion import completed
 from locallik_pm.tuning.guards import guard_for
-from locallik_pm.tuning.search import with_span
+from locallik_pm.tuning.plan import Plan
+from locallik_pm.tuning.search import LARGE, with_span
 from locallik_pm.tuning.windows import PILOT_SPAN, choose_smoothing, settled
 
 ROUNDS, POLISHINGS = 8, 12  # Of the search, and of exact fits. Two or three of each are usual.
@@ -30,6 +32,7 @@ SAME_SPAN = 1.25  # A round that changes no span by more is the last.
 # start from; the exact fits; and a model that is all linear.
 ROUGHLY, CLOSELY, EXACTLY = 1e-2, 1e-7, 1e-18
 RENEWED = 1e-3  # After a shorter step, the system is not set up again.
+RESOLVED = 1.6  # Times the narrowest span of a mesh. Nearer to that, narrower may be better.
 GREATEST_LEVERAGE = 0.9
 
 
@@ -37,31 +40,32 @@ def solve(model: Additive) -> Fitted:
     """Choose what is open, and fit."""
     if _is_one_term(model) and (fitted := _one_term(model)):
         return fitted
-    terms = [
-        _pilot(smooth.plan.first_candidate(), smooth.plan.automatic) for smooth in model.smooths
-    ]
-    meshes = [
-        Mesh.first(smooth).fine_for(t) for smooth, t in zip(model.smooths, terms, strict=True)
-    ]
-    here, status = first_guess(Design(model, meshes))
-    if not here.value > -np.inf:
-        return Fitted(here, tuple(terms), {}, status or NOT_CONVERGED)
-    rows = model.weight.sum()
-    here = with_constants(converged(here, terms, ROUGHLY * rows)[0])
-    if not terms:
-        here, length = converged(here, terms, EXACTLY * rows)
-        here = with_constants(here)
-        status = OK if length < 1 else NOT_CONVERGED
-        return Fitted(here, (), correlations_of(Fitted(here, (), {})), status)
-    fitted = Fitted(here, tuple(terms), {})
-    del here, meshes  # Once they are refined, the pilot's matrices would only take up memory.
-    fitted = _chosen(fitted)
+    if (fitted := piloted(model)).status != OK:
+        return fitted
+    if not fitted.terms:
+        here, length = converged(fitted.here, (), EXACTLY * model.weight.sum())
+        fitted = Fitted(with_constants(here), (), {}, OK if length < 1 else NOT_CONVERGED)
+        return replace(fitted, correlations=correlations_of(fitted))
+    fitted = chosen(fitted)
     for _ in range(2 if model.statement.dependence else 0):
         fitted = replace(fitted, correlations=correlations_of(fitted))
         if not any(fitted.correlations.values()):
             break
-        fitted = _chosen(fitted)
+        fitted = chosen(fitted)
     return _polished(_guarded(_shifted(fitted)))
+
+
+def piloted(model: Additive) -> Fitted:
+    """Return a rough fit, in a moderate window for each term that is open."""
+    terms = tuple(
+        _pilot(each.plan.first_candidate(), each.plan.automatic) for each in model.smooths
+    )
+    meshes = [Mesh.first(each).fine_for(t) for each, t in zip(model.smooths, terms, strict=True)]
+    here, status = first_guess(Design(model, meshes))
+    if not here.value > -np.inf:
+        return Fitted(here, terms, {}, status or NOT_CONVERGED)
+    here = converged(here, terms, ROUGHLY * model.weight.sum())[0]
+    return Fitted(with_constants(here), terms, {})
 
 
 def _pilot(term: Local, is_open: bool) -> Local:
@@ -70,7 +74,7 @@ def _pilot(term: Local, is_open: bool) -> Local:
     return with_span(term, np.inf, 0) if term.predictors[0] else with_span(term, PILOT_SPAN)
 
 
-def _chosen(fitted: Fitted) -> Fitted:
+def chosen(fitted: Fitted) -> Fitted:
     """Choose the windows under the quadratic model, and move that, until neither changes."""
     here, terms, model = fitted.here, list(fitted.terms), fitted.design.model
     is_open = any(smooth.plan.automatic for smooth in model.smooths)
@@ -178,7 +182,9 @@ def _one_term(model: Additive) -> Fitted | None:
     """Return the plain model's solution. With nothing beside it, a term is judged exactly."""
     [smooth] = model.smooths
     statement = replace(model.statement, geometry=smooth.geometry)
-    problem: Problem = completed(settled(choose_smoothing(statement, smooth.plan)), smooth.plan)
+    problem: Problem = completed(
+        settled(choose_smoothing(statement, smooth.plan, surface_on_nodes)), smooth.plan
+    )
     if problem.shared and problem.shared.status != OK:
         return None
     design = Design(model, [Mesh.first(smooth).fine_for(problem.local[0])])
@@ -190,3 +196,25 @@ def _one_term(model: Additive) -> Fitted | None:
     coef[0] += design.meshes[0].shares @ fits
     fitted = fitted.moved(coef)
     return fitted if fitted.here.value > -np.inf else None
+
+
+def surface_on_nodes(statement: Statement, plan: Plan) -> Local | None:
+    """Return the location's term for a large plain surface, chosen on nodes and not at each row.
+
+    It is None for any other problem, and where the surface has detail finer than the nodes.
+    """
+    geometry, likelihood = statement.geometry, statement.likelihood
+    is_surface = len(geometry.columns) == 2 and not len(geometry.codes) and geometry.size > LARGE
+    is_regular = likelihood.form and likelihood.links and not likelihood.blocks[0].vector
+    is_plain = not (statement.prior or statement.dependence or len(statement.rows.held.regressors))
+    if not (is_surface and is_regular and is_plain and 0 in plan.degrees and not plan.spans):
+        return None
+    place = Place(slice(None), geometry.restore(geometry.columns).T, None)
+    smooth = Smooth(0, place, geometry, replace(plan, degrees={0: plan.degrees[0]}), carrier=0)
+    ones = sparse.csr_array(np.ones((geometry.size, 1)))
+    if (
+        fitted := piloted(Additive(statement, [ones] * len(likelihood.eta), [smooth]))
+    ).status != OK:
+        return None
+    [term], [mesh] = (fitted := chosen(fitted)).terms, fitted.design.meshes
+    return term if (term.smoothing.span or 0.0) > RESOLVED * mesh.narrowest else None

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
+from locallik_pm.additive.solve import surface_on_nodes
 from locallik_pm.base.arrays import Floats, Ints
 from locallik_pm.engine.start import starting_point
 from locallik_pm.families.essentials import check_essentials
@@ -47,7 +48,7 @@ class State:
             if plan.forest and (problem := choose_forests(statement, plan)):
                 self.choices = for_noise_alone(problem).choices
             else:
-                problem = choose_smoothing(statement, plan)
+                problem = choose_smoothing(statement, plan, surface_on_nodes)
                 problem = settled(adapt(problem) if plan.adaptive else problem)
                 self.choices = completed(problem, plan).choices
         return Problem(statement, *self.choices)

@@ -4,7 +4,9 @@ The location is chosen first, with the other parameters constant. Each of those 
 term only on clear evidence, and if any does, the location is chosen again beside them.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -35,8 +37,15 @@ FEW_VALUES = 3  # A column with so few makes narrow windows rank deficient, but 
 SLIGHT_SHRINKAGE = 1e-4
 
 
-def choose_smoothing(statement: Statement, plan: Plan) -> Problem:
-    """Return the problem with all that the plan leaves open chosen, ready for `backfit`."""
+def choose_smoothing(
+    statement: Statement,
+    plan: Plan,
+    quickly: Callable[[Statement, Plan], Local | None] | None = None,
+) -> Problem:
+    """Return the problem with all that the plan leaves open chosen, ready for `backfit`.
+
+    The location's term is searched for unless it can be chosen `quickly`.
+    """
     problem = Problem(statement, (plan.first_candidate(),))
     if not plan.is_open:
         return problem
@@ -44,7 +53,7 @@ def choose_smoothing(statement: Statement, plan: Plan) -> Problem:
     if plan.plain or not plan.automatic:
         pilot = backfit(Problem(judged, problem.local), PILOT_ROUNDS)
         return replace(_searched(pilot, 0, plan, follow=False), statement=statement)
-    chosen = _own_windows(Problem(judged, problem.local), plan)
+    chosen = _own_windows(Problem(judged, problem.local), plan, quickly)
     if judged is statement:
         return chosen
     problem = backfit(replace(chosen, statement=statement, at_rows={}), 1)
@@ -72,7 +81,7 @@ def _doubled(term: Local) -> Local:
     return with_span(term, min(2 * span, 1.0)) if term.guard and span and span < 1 else term
 
 
-def _own_windows(joint: Problem, plan: Plan) -> Problem:
+def _own_windows(joint: Problem, plan: Plan, quickly: Any) -> Problem:
     problem, undecided = first_terms(joint, plan)
     highest = [term.degrees for term in problem.local]
     # What the user asked for beside the location needs values before that can be judged.
@@ -83,7 +92,9 @@ def _own_windows(joint: Problem, plan: Plan) -> Problem:
         problem = _with_constants(problem)
     for k, degrees in enumerate(highest):
         problem = _guarded(with_offsets(problem, range(k)), k, plan).with_term(k, degrees=degrees)
-        problem = _searched(problem, k, plan, follow=not piloted)
+        is_alone = quickly and not piloted and problem.local[0].predictors == (0,)
+        given = quickly(joint.statement, plan) if is_alone else None
+        problem = _searched(problem, k, plan, not piloted, given)
     for block in undecided:
         problem = _with_evident(problem, _term_for(joint, block, plan), plan)
     if not piloted and len(problem.local) == len(highest):
@@ -196,12 +207,19 @@ def restricted(shared: Shared, kept: list[int]) -> Shared:
     )
 
 
-def _searched(problem: Problem, k: int, plan: Plan, follow: bool) -> Problem:
+def _searched(
+    problem: Problem, k: int, plan: Plan, follow: bool, given: Local | None = None
+) -> Problem:
     """Return the problem with one term chosen, and its constants as the search left them."""
     if problem.shared and problem.shared.status != OK:
         problem = backfit(problem, 0)
     judge = Judge(problem.part(k), follow)
-    term = search(judge, plan, problem.local[k])
+    term = given and replace(problem.local[k], degrees=given.degrees, smoothing=given.smoothing)
+    # Its score is not needed, but that pass finds its constants and dispersion.
+    if term and np.isfinite(judge(term).total):
+        term = replace(term, dispersion=judge.dispersion if term.guard else None)
+    else:
+        term = search(judge, plan, problem.local[k])
     problem = replace(problem, correlations=judge.problem.correlations)
     if follow and judge.constants and problem.shared:
         problem = replace(problem, shared=judge.constants._replace(coupled=True))

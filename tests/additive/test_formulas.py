@@ -319,3 +319,14 @@ def test_a_value_that_most_rows_tie_at_has_the_error_of_their_mean(data, rng):
     fit = from_formula("y ~ lp(z) + lp(c)", data).fit({"z": [0.0], "c": [0.5]})
     assert 0.7 < fit.standard_errors()["mu"].item() / (0.3 / np.sqrt(900)) < 3
     assert fit.mean().item() == pytest.approx(0.5, abs=0.05)
+
+
+def test_a_large_surface_is_chosen_on_nodes_as_well_as_at_the_rows(rng, monkeypatch):
+    x = rng.random((3000, 2))
+    eta = np.sin(5 * x[:, 0]) * np.cos(4 * x[:, 1])
+    y, errors = rng.poisson(np.exp(eta)), []
+    for rows in 1500, np.inf:
+        monkeypatch.setattr("locallik_pm.additive.solve.LARGE", rows)
+        errors.append(rmse(ll.LocalLikelihood(x, y, "poisson").fit(x).eta["mu"], eta))
+    assert errors[0] != errors[1]
+    assert errors[0] < 1.15 * errors[1] < 0.13
