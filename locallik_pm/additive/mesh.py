@@ -25,6 +25,7 @@ EVEN = 0.3  # The share of the knots that go by distance. The rest go by the row
 # For one column and for two: the nodes that a window should hold, and the fewest that can judge it.
 WANTED, FEWEST = (8.0, 22.0), (4.0, 11.0)
 IF_GIVEN = (40.0, 30.0)  # With no search to pay for, the mesh can be finer.
+FIRST_MOST = 56  # Knots before a search. A term that needs more gets them then.
 MOST = (1024, 1100)  # Nodes for one term.
 FINER = (2.0, 1.4)  # On the knots of each column, at a refinement.
 LARGER = (
@@ -45,7 +46,7 @@ class Mesh:
         """Return one that is fine enough for most truths, which more rows show in more detail."""
         rows = smooth.geometry.weights.count
         count = 8 * rows**0.21 if len(smooth.geometry.columns) == 1 else 4.5 * rows**0.14
-        return Mesh._of(smooth, round(count))
+        return Mesh._of(smooth, round(min(count, FIRST_MOST)))
 
     @staticmethod
     def _of(smooth: Smooth, count: int) -> "Mesh":
@@ -71,7 +72,8 @@ class Mesh:
 
     @cached_property
     def _of_rows(self) -> list[Floats]:
-        return self._positions(self.smooth.place.points)
+        geometry = self.smooth.geometry  # In its order, each row's knots are near the last one's.
+        return [geometry.restore(each) for each in self._positions(geometry.points)]
 
     @cached_property
     def _sums(self) -> Floats:

@@ -16,7 +16,7 @@ from locallik_pm.problems.local import Arranged, LocalProblem
 from locallik_pm.problems.terms import Local
 from locallik_pm.tuning.judge import Score
 from locallik_pm.tuning.plan import Plan
-from locallik_pm.tuning.search import POOR, Search
+from locallik_pm.tuning.search import HOPELESS, POOR, Search
 
 # A term in a formula is expected to matter, and most are nearly parabolas. So the log prior costs
 # this much for any effect, this for each of two more degrees of freedom, and then only log df.
@@ -141,19 +141,23 @@ def _curved(term: Local, first: Local) -> Local:
 
 class _Search(Search):
     def cost(self, df: float) -> float:
+        if len(self.plan.scale) > 1:  # A surface has many more ways to follow the noise.
+            return super().cost(df)
         beyond = np.clip(df - PARABOLA, 0, 2)
         return ANY_EFFECT * (df > 1.5) + BEYOND_PARABOLA * beyond + np.log(max(df, PARABOLA))
 
 
 def _best(judge: _Judge, plan: Plan, term: Local, afresh: bool) -> Local:
     """Choose a span at the highest degree; and if that is narrow, one for lines too."""
-    [highest] = plan.degrees.values()
-    if not afresh and (term.smoothing.span or 1.0) < 1:
+    [highest], is_local = plan.degrees.values(), (term.smoothing.span or 1.0) < 1
+    if is_local and not afresh:
         return _Search(judge, plan, term).again()
     search = _Search(judge, plan, replace(term, degrees=(highest,)))
     if not afresh:  # The first scan found no detail, so this one ends as soon as it falls behind.
         search.hopeless, search.patience = POOR, 1
     span = (chosen := search.run(afresh)).smoothing.span or 1.0
+    if is_local and judge(term).beats(judge(chosen), HOPELESS * judge.unit):
+        return _Search(judge, plan, term).again()  # The scan ended before the detail that it has.
     if not (plan.open_degrees and highest > 1 and span < NARROW):
         return chosen
     margin = CLEARLY * judge.unit * (len(term.smoothing.scale) == 1)

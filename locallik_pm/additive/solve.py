@@ -7,6 +7,7 @@ from scipy import sparse
 
 from locallik_pm.additive.correlation import correlations_of
 from locallik_pm.additive.design import Design
+from locallik_pm.additive.detail import span_for_detail
 from locallik_pm.additive.equations import Equations, smoother_of
 from locallik_pm.additive.expansion import Expansion
 from locallik_pm.additive.mesh import Mesh
@@ -78,10 +79,20 @@ def chosen(fitted: Fitted) -> Fitted:
     """Choose the windows under the quadratic model, and move that, until neither changes."""
     here, terms, model = fitted.here, list(fitted.terms), fitted.design.model
     is_open = any(smooth.plan.automatic for smooth in model.smooths)
+    # Correlated noise would pass for detail, and the first choice has already looked for it.
+    unchecked = {
+        k
+        for k, each in enumerate(model.smooths)
+        if each.plan.automatic and not any(fitted.correlations.values())
+    }
     for done in range(ROUNDS if is_open else 0):
         # A scale is first chosen about a location that is still a pilot's.
         afresh = done < 1 + any(term.predictors[0] for term in terms)
         before, terms = terms, swept(here, terms, fitted.correlations, afresh)
+        for k in sorted(unchecked) if done else ():
+            if (span := span_for_detail(here, k)) and span < (terms[k].smoothing.span or 1.0):
+                finer = replace(terms[k], degrees=model.smooths[k].plan.first_candidate().degrees)
+                terms[k], unchecked = with_span(finer, span), unchecked - {k}
         meshes = [mesh.fine_for(term) for mesh, term in zip(here.design.meshes, terms, strict=True)]
         design, coef = here.design.refined(meshes, here.coef)
         is_settled = done and design is here.design and all(map(_is_like, before, terms))

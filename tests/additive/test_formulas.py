@@ -324,9 +324,22 @@ def test_a_value_that_most_rows_tie_at_has_the_error_of_their_mean(data, rng):
 def test_a_large_surface_is_chosen_on_nodes_as_well_as_at_the_rows(rng, monkeypatch):
     x = rng.random((3000, 2))
     eta = np.sin(5 * x[:, 0]) * np.cos(4 * x[:, 1])
-    y, errors = rng.poisson(np.exp(eta)), []
+    ys, errors = rng.poisson(np.exp(eta), (3, 3000)), []
     for rows in 1500, np.inf:
         monkeypatch.setattr("locallik_pm.additive.solve.LARGE", rows)
-        errors.append(rmse(ll.LocalLikelihood(x, y, "poisson").fit(x).eta["mu"], eta))
+        errors.append(rmse([ll.LocalLikelihood(x, y, "poisson").fit(x).eta["mu"] for y in ys], eta))
     assert errors[0] != errors[1]
     assert errors[0] < 1.15 * errors[1] < 0.13
+
+
+@pytest.mark.parametrize("serial", [False, None])
+def test_cycles_finer_than_the_first_nodes_are_found(rng, serial):
+    day, other = np.arange(7300), rng.random(7300)
+    truth = np.sin(2 * np.pi * day / 182.6)
+    noise = np.convolve(rng.normal(size=7301), [0.4, 0.3 * (serial is None)], "valid")
+    model = from_formula(
+        "y ~ lp(day) + lp(other)",
+        {"day": day, "other": other, "y": truth + other + noise},
+        serial=serial,
+    )
+    assert rmse(model.fit().band("lp(day)").estimate, truth) < 0.15
