@@ -109,6 +109,7 @@ class Design:
         """Return the design on other meshes, and the same curves there."""
         if list(meshes) == list(self.meshes):
             return self, coef
+        vars(self).pop("matrices", None)  # A caller may still hold this design, and they are large.
         triples = zip(self.meshes, meshes, self.blocks, strict=True)
         values = (old.carry(new.points) @ coef[block] for old, new, block in triples)
         return Design(self.model, meshes), np.concatenate([coef[: self.linear], *values])

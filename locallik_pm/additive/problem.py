@@ -59,7 +59,10 @@ class AdditiveProblem(Problem):
         valid = self.likelihood.valid(eta, self.observations.typical_known)
         if not self.statement.offsets:  # An offset may yet make them valid.
             status[(status == OK) & ~valid] = INVALID
-        coef, nothing = np.where(status == OK, eta, np.nan).T, np.full((len(points), 1), np.nan)
+        coef, nothing = (
+            np.where(status == self.fitted.status, eta, np.nan).T,
+            np.full((len(points), 1), np.nan),
+        )
         return Estimate(self, points, status, coef, nothing[..., None], nothing, between)
 
     def extrapolated(self, points: Floats, further: Any = ()) -> Mask:

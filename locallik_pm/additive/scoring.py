@@ -29,7 +29,11 @@ def first_guess(design: Design) -> tuple[Expansion, int]:
         rows = np.arange(0, size, stride)
         found = fit_constants(model.observations, rows, which, model.statement.offsets, None)
         for j, (own, value) in enumerate(zip(model.linear, found.values, strict=True)):
-            ones = np.linalg.lstsq(gram(own, own, np.ones(size)), own.sum(axis=0))[0]
+            products = gram(own, own, np.ones(size))
+            sizes = np.sqrt(np.diag(products))
+            ones = (
+                np.linalg.solve(products / sizes / sizes[:, None], own.sum(axis=0) / sizes) / sizes
+            )
             coef[model.starts[j] : model.starts[j + 1]] = ones * value
         if (here := Expansion(design, coef.copy())).value > -np.inf:
             break

@@ -13,7 +13,7 @@ from locallik_pm.additive.expansion import Expansion
 from locallik_pm.additive.mesh import Mesh, richer
 from locallik_pm.additive.model import Additive, Place, Places
 from locallik_pm.base.arrays import Floats, Ints, Mask
-from locallik_pm.base.status import OK
+from locallik_pm.base.status import OK, UNBOUNDED
 from locallik_pm.engine.driver import Solution
 from locallik_pm.engine.run import Job
 from locallik_pm.fitting.fallback import Groups, solve_soundly
@@ -182,7 +182,10 @@ class Fitted:
         model, count = self.design.model, places.linear[0].shape[0]
         status, between = np.full(count, self.status), np.zeros(count, bool)
         if self.status != OK:
-            return Values(status, np.full((len(model.linear), count), np.nan), between)
+            eta = np.full((len(model.linear), count), np.nan)
+            if self.status == UNBOUNDED:  # Rows without noise still have a location.
+                eta[0] = self.design.at(places)[0] @ self.here.coef + places.offsets.get(0, 0.0)
+            return Values(status, eta, between)
         linear = np.split(self.linear, model.starts[1:-1])
         eta = np.array([own @ coef for own, coef in zip(places.linear, linear, strict=True)])
         for j, offset in places.offsets.items():

@@ -16,7 +16,7 @@ from locallik_pm.additive.noise import expected, working
 from locallik_pm.additive.scoring import converged, first_guess, length_of, stepped, with_constants
 from locallik_pm.additive.search import swept
 from locallik_pm.additive.solution import Fitted
-from locallik_pm.base.status import NOT_CONVERGED, OK
+from locallik_pm.base.status import NOT_CONVERGED, OK, UNBOUNDED
 from locallik_pm.fitting.effects import with_neighbours
 from locallik_pm.problems.dependence import Correlations
 from locallik_pm.problems.problem import Problem, Statement
@@ -33,21 +33,25 @@ SAME_SPAN = 1.25  # A round that changes no span by more is the last.
 # start from; the exact fits; and a model that is all linear.
 ROUGHLY, CLOSELY, EXACTLY = 1e-2, 1e-7, 1e-18
 RENEWED = 1e-3  # After a shorter step, the system is not set up again.
+NO_NOISE, NEGLIGIBLE = 1e-7, 1e-3  # A residual and a step, as shares of the location's range.
 RESOLVED = 1.6  # Times the narrowest span of a mesh. Nearer to that, narrower may be better.
 GREATEST_LEVERAGE = 0.9
 
 
+@np.errstate(all="ignore")  # A step that overflows is refused, and a fit that does has a status.
 def solve(model: Additive) -> Fitted:
     """Choose what is open, and fit."""
     if _is_one_term(model) and (fitted := _one_term(model)):
         return fitted
     if (fitted := piloted(model)).status != OK:
         return fitted
-    if not fitted.terms:
+    if not fitted.terms and not _lacks_noise(fitted):
         here, length = converged(fitted.here, (), EXACTLY * model.weight.sum())
         fitted = Fitted(with_constants(here), (), {}, OK if length < 1 else NOT_CONVERGED)
         return replace(fitted, correlations=correlations_of(fitted))
     fitted = chosen(fitted)
+    if _lacks_noise(fitted):
+        return replace(fitted, status=UNBOUNDED)
     for _ in range(2 if model.statement.dependence else 0):
         fitted = replace(fitted, correlations=correlations_of(fitted))
         if not any(fitted.correlations.values()):
@@ -101,6 +105,15 @@ def chosen(fitted: Fitted) -> Fitted:
         if is_settled:
             break
     return replace(fitted, here=here, terms=tuple(terms))
+
+
+def _lacks_noise(fitted: Fitted) -> bool:
+    """Tell whether the location passes through every row, so that a scale would collapse."""
+    here, likelihood = fitted.here, fitted.design.model.likelihood
+    if len(likelihood.blocks) == 1 or likelihood.family.support.discrete:
+        return False
+    residuals = abs(here.scores[0]) / here.steady[0, 0].mean()
+    return bool((residuals <= NO_NOISE * np.ptp(here.eta[0])).all())
 
 
 def _is_like(before: Local, after: Local) -> bool:
@@ -166,7 +179,7 @@ def _polished(fitted: Fitted) -> Fitted:
         step = equations.solved(equations.residuals(here.pull, here.coef, fitted.fits))
         step[here.is_held[here.design.owners]] = 0.0
         if (length := length_of(here, step)) < least:
-            best, least = here.coef, length
+            best, least, best_step = here.coef, length, step.copy()
         else:  # A node that falls back in one round and not in the next would swing for ever.
             step /= 2
         if length < CLOSELY * rows or length == np.inf:
@@ -175,7 +188,11 @@ def _polished(fitted: Fitted) -> Fitted:
             break
         fitted = replace(fitted, here=there)
     fitted = fitted if best is fitted.here.coef else fitted.moved(best)
-    # Beyond a standard error in each node, the terms are not one solution.
+    # Beyond a standard error in each node the terms are not one solution, unless there is so
+    # little noise that it is all the nodes' own error.
+    if fitted.design.size <= least < np.inf:
+        move = abs(fitted.design.moved(best_step)[0]).max()
+        least *= move > NEGLIGIBLE * np.ptp(fitted.here.eta[0])
     return fitted if least < fitted.design.size else replace(fitted, status=NOT_CONVERGED)
 
 

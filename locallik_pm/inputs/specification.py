@@ -135,6 +135,8 @@ def _wants_forest(covariates: Covariates, statement: Statement, options: Options
     if options.kernel is None:
         is_plain = not (found or options.neighbors or statement.varying or statement.prior)
         is_wide = len(covariates.columns) >= MANY_COLUMNS and geometry.size >= FOREST_ROWS
+        # Parameters that mean little apart would all have to share one forest.
+        is_plain = is_plain and likelihood.links is not None and not likelihood.swap
         return bool(is_plain and is_wide and options.degree is None)
     if read_kernel(options.kernel) == "forest" and found:
         raise ValueError(

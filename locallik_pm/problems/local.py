@@ -15,7 +15,7 @@ from locallik_pm.problems.dependence import Correlations, Dependence
 from locallik_pm.problems.observations import Observations, Rows
 from locallik_pm.problems.terms import Local
 from locallik_pm.smoothing.basis import Basis, Shape, make_basis, to_predictors
-from locallik_pm.smoothing.geometry import Geometry, Smoothing, Space
+from locallik_pm.smoothing.geometry import Geometry, Smoothing, Space, distinct
 
 # A forest's windows often hold one class alone. This draws them towards even chances about as half
 # a row of the others would, in the manner of Jeffreys' prior.
@@ -38,6 +38,20 @@ class Arranged(FromFields):
         """Return some of the rows, at the places and with the weights of another geometry."""
         offsets = {j: offset[rows] for j, offset in self.offsets.items()}
         return Arranged(self.observations.take(rows, geometry.weights), geometry, offsets)
+
+    @cached_property
+    def together(self) -> Ints | None:
+        """Labels of the rows that a forest leaves out as one: groups, or else exact copies.
+
+        Equal counts at one x are no sign of copying, so those rows stay apart.
+        """
+        if self.dependence and self.dependence.groups is not None:
+            return self.dependence.groups
+        geometry, observations = self.geometry, self.observations
+        is_tied = len(geometry.distinct[0]) < geometry.weights.count
+        if not is_tied or observations.likelihood.family.support.discrete:
+            return None
+        return distinct(np.c_[geometry.points, observations.data[0]])[1]
 
     @cached_property
     def table(self) -> Floats:
@@ -153,8 +167,9 @@ class LocalProblem(FromFields):
     @cached_property
     def space(self) -> Space:
         """The geometry under this smoothing."""
-        dependence = self.rows.dependence
-        return self.geometry.space(self.smoothing, dependence.groups if dependence else None)
+        return self.geometry.space(
+            self.smoothing, self.rows.together if self.smoothing.forest else None
+        )
 
     @cached_property
     def shape(self) -> Shape:

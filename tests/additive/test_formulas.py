@@ -343,3 +343,13 @@ def test_cycles_finer_than_the_first_nodes_are_found(rng, serial):
         serial=serial,
     )
     assert rmse(model.fit().band("lp(day)").estimate, truth) < 0.15
+
+
+def test_rows_without_noise_still_give_their_terms(data):
+    curved, flat = np.sin(5 * data["a"]) + 2 * data["c"], data["a"] + 2 * data["c"]
+    assert_allclose(
+        from_formula("y ~ lp(a) + lp(c)", data.assign(y=curved)).fit().mean(), curved, atol=3e-3
+    )
+    with pytest.warns(ll.FitWarning, match="unbounded"):
+        fit = from_formula("y ~ lp(a) + lp(c)", data.assign(y=flat)).fit()
+    assert_allclose(fit.params["mu"], flat, atol=1e-6)

@@ -210,3 +210,10 @@ def test_the_estimators_and_plots_take_labels():
     assert_allclose(LocalLikelihoodRegressor().fit(x, y).predict(x[:5]), model.fit(x[:5]).mean())
     bad, good, medium = model.fit_along("ShelveLoc").plot().get_lines()[0].get_ydata()
     assert bad + 1 < medium < good - 1
+
+
+def test_copies_of_rows_do_not_pass_for_precision(wide):
+    x, y, new, held = wide
+    once = ll.LocalLikelihood(x[:300], y[:300]).fit(new).predictive().log_likelihood(held).mean()
+    thrice = ll.LocalLikelihood(x[:300], y[:300], counts=np.full(300, 3)).fit(new)
+    assert thrice.predictive().log_likelihood(held).mean() > once - 0.15
