@@ -100,15 +100,10 @@ class _Judge:
         self.dispersion /= 1 - min(spent, MOST_SPENT)
         _, df, optimism = self._fit(self.problem.term)
         self.spent = max(spent - optimism / self.rows, 0.0)
-        if (
-            self.sweep.covariance is not None
-        ):  # That on the term's shape, of which a curve has some.
-            _, df, optimism = self._fit(
-                _curved(
-                    self.problem.term,
-                    self.sweep.here.design.model.smooths[self.k].plan.first_candidate(),
-                )
-            )
+        if self.sweep.covariance is not None:
+            # Dependence acts on the term's shape, so it is measured on a curve, which has some.
+            candidate = self.sweep.here.design.model.smooths[self.k].plan.first_candidate()
+            _, df, optimism = self._fit(_curved(self.problem.term, candidate))
             self.effect = float(np.clip(optimism / df, 0.1, np.inf)) if df > 0 else 1.0
 
     def _fit(self, term: Local) -> tuple[float, float, float]:

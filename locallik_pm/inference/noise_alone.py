@@ -21,7 +21,7 @@ from locallik_pm.tuning.growing import standardised
 
 MEASURED = 150  # Rows at which the error is measured.
 TYPICAL = 0.55  # The mean squared error, as a share of the variance behind a band.
-HALVINGS = 4
+HALVINGS = 4  # Of a move that overshoots y, as where a score does not grow with the residual.
 TIED = 1e-9  # Squared distances this close are equal.
 LEAST_NOISE = 0.4  # The share of a residual's variance that is always taken to be noise.
 
@@ -49,9 +49,7 @@ def for_noise_alone(problem: Problem) -> Problem:
     move = np.nan_to_num((1 - kept) * score / steady)
     move = move.clip(-1, 1) if likelihood.unit_free[0] else move
     with np.errstate(all="ignore"):
-        for left in reversed(
-            range(HALVINGS)
-        ):  # A score that does not grow with the residual would overshoot.
+        for left in reversed(range(HALVINGS)):
             after = problem.observations.evaluate(np.r_[[eta[0] + move], eta[1:]])[1]
             move = np.where(after * score > 0, move, move / 2 * (left > 0))
     return settled(problem, {**problem.at_rows, 0: problem.at_rows[0] + move}, problem)

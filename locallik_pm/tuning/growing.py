@@ -145,9 +145,8 @@ def _grow_one(job: _Job, k: int) -> tuple[Any, ...]:
     rows = rows if rows.size else np.arange(1)
     table, scores, ranks = job.table[rows], job.scores[rows], [np.empty(0)]
     lines = job.lines[rows] - job.lines[rows].mean(axis=0)
-    scores = scores - lines @ slopes_of(
-        lines.T, scores
-    )  # The trees need find only what lines miss.
+    # The trees need find only what lines miss.
+    scores = scores - lines @ slopes_of(lines.T, scores)
     # Sums of these are exact, so rounding never decides between two equal splits.
     scores = np.round(scores * PRECISION)
     for codes, j, is_ordered in zip(job.codes, job.coded, job.ordered, strict=True):

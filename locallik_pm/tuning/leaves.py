@@ -14,13 +14,13 @@ from locallik_pm.problems.local import LocalProblem
 from locallik_pm.problems.terms import Local
 from locallik_pm.smoothing.forest import Forest
 from locallik_pm.smoothing.geometry import Smoothing
-from locallik_pm.tuning.growing import Grower, slopes_of, standardised
+from locallik_pm.tuning.growing import LARGE, Grower, slopes_of, standardised
 from locallik_pm.tuning.guards import at_constants, guard_for
 from locallik_pm.tuning.plan import Plan
 from locallik_pm.tuning.windows import CLEAR, LEAST_GAIN
 
 # For the location and for a scale: the rows in a node where the search begins, and the most
-# that it may have on large data, where a window's cost is paid at every row.
+# that it may have on large data. A window's cost is paid at every row, so fewer rows may have more.
 FIRST_SIZES, LARGEST = (4, 32), (16, 256)
 FIRST_RIDGE, RIDGE_STEP, MOST_STEPS = 4.0, 4.0, 7
 LEAP = 3  # Doublings of the size that are tried at once.
@@ -42,9 +42,7 @@ class Choice:
         self.plan, self.is_later = plan, location is not None
         own, size = list(problem.term.predictors), problem.size
         guard = guard_for(problem, [])
-        if (
-            guard and problem.has_chances
-        ):  # The ridge keeps them finite, and a pure window is sound.
+        if guard and problem.has_chances:  # A pure window is sound, as the ridge keeps it finite.
             guard = replace(guard, noisiest=(np.inf,) * len(own))
         self.problem = problem.with_term(guard=guard, shrinkage=0.0)
         count = int(np.clip(JUDGED_SHARE * size, FEWEST_JUDGED, MOST_JUDGED))
@@ -62,7 +60,9 @@ class Choice:
                 slopes_of(standardised(problem.geometry), location) / problem.geometry.spread
             )
         self.forest = grower.grow(scores, direction, self.is_later)
-        self.largest = LARGEST[self.is_later] if grower.is_large else problem.geometry.weights.count
+        self.largest = problem.geometry.weights.count
+        if size > ALL_ROWS:
+            self.largest = LARGEST[self.is_later] * max(LARGE // size, 1)
         self.smallest, self._scores = grower.smallest(self.is_later), dict[Local, Floats]()
         self._unit = 1.0
 
@@ -152,13 +152,8 @@ class Choice:
                 term = richer if plan.neighbors else self._walk(richer, self._sized)
         if problem.size <= ALL_ROWS and not (plan.neighbors or self.is_later):
             whole = replace(term, smoothing=replace(term.smoothing, neighbors=self.largest))
-            if any(self._beats(replace(whole, ridge=r), term) for r in (FIRST_RIDGE, term.ridge)):
-                term = self._tuned(
-                    max(
-                        (whole, replace(whole, ridge=FIRST_RIDGE)),
-                        key=lambda t: self._each(t).sum(),
-                    )
-                )
+            whole = max(whole, replace(whole, ridge=FIRST_RIDGE), key=lambda t: self._each(t).sum())
+            term = self._tuned(whole) if self._beats(whole, term) else term
         return term
 
     def is_clear(self, term: Local) -> bool:
@@ -179,8 +174,7 @@ def _scales(problem: LocalProblem, forest: Forest) -> tuple[float, ...]:
     """Return each column's unit. The less the trees split on it, the more its slope is shrunk."""
     geometry, split = problem.geometry, forest.column >= 0
     trees = problem.with_smoothing(forest=forest).space.trees
-    use = np.bincount(forest.column[split], trees.mass[split], len(geometry.columns))[
-        : len(geometry.columns)
-    ]
+    count = len(geometry.columns)
+    use = np.bincount(forest.column[split], trees.mass[split], count)[:count]
     use = (use / (use.mean() or 1.0)).clip(LEAST_USE)
     return tuple((geometry.spread / np.sqrt(use)).tolist())
