@@ -79,7 +79,10 @@ STUDIES = {
     ),
     "awkward": (
         of_awkward,
-        [*product(["counts", "missing", "uneven", "crowded", "x at random", "season"], SIZES[:2])],
+        [
+            *product(["counts"], SIZES),
+            *product(["missing", "uneven", "crowded", "x at random", "season"], SIZES[:2]),
+        ],
     ),
     "groups": (
         of_groups,
