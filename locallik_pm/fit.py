@@ -14,10 +14,11 @@ from locallik_pm.base.messages import choose, probability
 from locallik_pm.base.status import NAMES, warn_of_failures
 from locallik_pm.families import regions
 from locallik_pm.results import bands, posterior, summary, terms
-from locallik_pm.results.formula import FormulaState
+from locallik_pm.results.formula import FormulaState, as_formula, require_one_window
 from locallik_pm.results.held_out import normal_scores
 from locallik_pm.results.of_y import DistributionOfY
 from locallik_pm.results.predictive import Predictive
+from locallik_pm.results.request import Request
 from locallik_pm.results.view import View
 from locallik_pm.storage import netcdf, payload, pickles
 
@@ -49,17 +50,13 @@ class Fit[Model](DistributionOfY):
     def __reduce__(self) -> tuple[Any, ...]:
         return pickles.reduced("fit", payload.fit_content(self._view))
 
-    def _formula(self, what: str) -> FormulaState:
-        if not isinstance(self._view.model, FormulaState):
-            raise TypeError(f"{what} needs a model from LocalLikelihood.from_formula")
-        return self._view.model
-
-    def _one_window(self, what: str) -> None:
-        if isinstance(self._view.model, FormulaState):
-            raise TypeError(
-                f"{what} needs one window, but a formula has one for each term; use summary(), "
-                "coefficients(), or band on a term, with minus= for a change"
-            )
+    def _subtracted(self, minus: Any) -> View | None:
+        if minus is None:
+            return None
+        if not isinstance(minus, Fit):
+            raise TypeError(f"minus must be a Fit, as from fit.model.fit(at), not {minus!r}")
+        bands.check_pair(self._view, minus._view)
+        return minus._view.under({})
 
     @property
     def model(self) -> Model:
@@ -121,14 +118,14 @@ class Fit[Model](DistributionOfY):
 
         The constant term is at the mean of any shared regressors; `effects` has it at 0.
         """
-        self._one_window("coef")
+        require_one_window(self._view.model, "coef")
         theta = self._estimate.theta(np.arange(self._estimate.coef.shape[1]))
         return self._labels.coefficients(self._estimate.problem, theta)
 
     @property
     def radius(self) -> xr.DataArray:
         """The first parameter's half-width in x's units (days for dates), by column if several."""
-        self._one_window("radius")
+        require_one_window(self._view.model, "radius")
         names = self._labels.specification.covariates.continuous_names
         return self._labels.array(
             self._estimate.radius[:, 0].copy(),
@@ -139,7 +136,7 @@ class Fit[Model](DistributionOfY):
     @property
     def radii(self) -> xr.Dataset:
         """The `radius` of each local parameter, in whose units its `coef` are."""
-        self._one_window("radii")
+        require_one_window(self._view.model, "radii")
         problem, names = (
             self._estimate.problem,
             self._labels.specification.covariates.continuous_names,
@@ -157,7 +154,7 @@ class Fit[Model](DistributionOfY):
     @property
     def effects(self) -> xr.Dataset:
         """The first parameter's intercept and regressors' coefficients, on the link scale."""
-        self._one_window("effects")
+        require_one_window(self._view.model, "effects")
         return self._view.values(
             self._view.effects(), self._estimate.problem.likelihood.blocks[0].name
         ).to_dataset()
@@ -180,7 +177,7 @@ class Fit[Model](DistributionOfY):
     @property
     def effective_size(self) -> xr.DataArray:
         """The effective number of rows in the first parameter's window, (Σw)² / Σw²."""
-        self._one_window("effective_size")
+        require_one_window(self._view.model, "effective_size")
         return self._labels.array(self._estimate.n_eff[:, 0].copy(), "effective_size")
 
     def _under(self, given: dict[str, Any]) -> View:
@@ -275,7 +272,7 @@ class Fit[Model](DistributionOfY):
         -------
         xarray.DataArray
         """
-        self._one_window("derivative")
+        require_one_window(self._view.model, "derivative")
         view = self._view.under(given)
         name = choose(parameter, view.distribution.family.by_name, "parameter")
         view = view.for_derivative(name, order)
@@ -328,23 +325,11 @@ class Fit[Model](DistributionOfY):
         xarray.Dataset
             ``lower``, ``estimate`` and ``upper``.
         """
-        ask = partial(View.quantity, what=what, y=y, q=q, derivative=derivative, wrt=wrt)
-        views = [self._view.under(given)]
-        if minus is not None:
-            if not isinstance(minus, Fit):
-                raise TypeError(f"minus must be a Fit, as from fit.model.fit(at), not {minus!r}")
-            bands.check_pair(self._view, minus._view)
-            views.append(minus._view.under({}))
-        if derivative or wrt:
-            self._one_window("A band on a derivative")
-            views = [view.for_derivative(what, derivative or 1) for view in views]
-        if parameter or (isinstance(self._view.model, FormulaState) and not views[0].knows(what)):
-            own = terms.TermsOf.named(self._formula("parameter="), parameter, covariance)
-            found, status = terms.term_band(own, what, prob, bool(simultaneous), *views)
-        else:
-            found, status = bands.band(
-                views[0], ask, prob, bool(simultaneous), covariance, *views[1:]
-            )
+        other = self._subtracted(minus)
+        request = Request(
+            what, prob, bool(simultaneous), y, q, derivative, wrt, covariance, other, parameter
+        )
+        found, status = request.band(self._view.under(given))
         warn_of_failures(status)
         return found
 
@@ -361,7 +346,9 @@ class Fit[Model](DistributionOfY):
         pandas.DataFrame
             ``estimate``, ``se``, ``lower`` and ``upper``, indexed by parameter and term.
         """
-        return terms.coefficient_table(self._formula("coefficients"), prob, covariance)
+        return terms.coefficient_table(
+            as_formula(self._view.model, "coefficients"), prob, covariance
+        )
 
     def standard_errors(self, covariance: str = "default") -> xr.Dataset:
         """Return link-scale standard errors: of `effects` if there are regressors, else of `eta`.
@@ -452,7 +439,16 @@ class Fit[Model](DistributionOfY):
         *,
         prob: float = 0.95,
         quantiles: Any = (0.05, 0.95),
+        simultaneous: bool = False,
+        y: Any = None,
+        q: Any = None,
+        derivative: int = 0,
+        wrt: str | None = None,
+        covariance: str = "default",
+        minus: Fit[Any] | None = None,
+        parameter: str | None = None,
         ax: Axes | None = None,
+        **given: Any,
     ) -> Axes:
         """Plot the fit against x: curves for one column, and a surface or map for two.
 
@@ -461,24 +457,27 @@ class Fit[Model](DistributionOfY):
         Parameters
         ----------
         what : str, optional
-            A parameter or a regressor. By default, y's mean or median with the data.
-        prob : float
-            Of the confidence band.
+            Anything that `band` takes. By default, y's mean or median with the data, or the
+            probability of each of its labels.
         quantiles : sequence of float
-            The predictive quantiles that the default plot draws.
+            The quantiles of y that the default plot draws and labels.
+        prob, simultaneous, y, q, derivative, wrt, covariance, minus, parameter : optional
+            As for `band`. Each value of `y` or `q` gets a curve.
         ax : matplotlib.axes.Axes, optional
+        **given
+            See `given`.
 
         Returns
         -------
         matplotlib.axes.Axes
         """
-        from locallik_pm.plots.common import running_column
-        from locallik_pm.plots.curves import plot_fit
+        from locallik_pm.plots.overview import plot
 
-        state, is_curve = self._view.model, running_column(self._view) is not None
-        if isinstance(state, FormulaState) and not (is_curve or state.specification.is_one_picture):
-            return self.plot_terms(what, prob=prob, ax=ax)
-        return plot_fit(self._view.under({}), what, prob, quantiles, ax)
+        other = self._subtracted(minus)
+        request = Request(
+            what, prob, bool(simultaneous), y, q, derivative, wrt, covariance, other, parameter
+        )
+        return plot(self._view.under(given), request, quantiles, ax)
 
     def plot_terms(
         self,
@@ -507,7 +506,13 @@ class Fit[Model](DistributionOfY):
         """
         from locallik_pm.plots.terms import plot_terms
 
-        return plot_terms(self._formula("plot_terms"), parameter, prob, residuals, ax)
+        return plot_terms(
+            as_formula(self._view.model, "plot_terms"),
+            parameter,
+            Request(None, prob),
+            residuals,
+            ax,
+        )
 
     def plot_centiles(
         self,
@@ -539,6 +544,7 @@ class Fit[Model](DistributionOfY):
         kind: str = "slices",
         *,
         y: Any = None,
+        at: Any = None,
         targets: Any = None,
         prob: float = 0.95,
         ax: Axes | None = None,
@@ -551,8 +557,11 @@ class Fit[Model](DistributionOfY):
             Densities at a few targets with their bands, or the density over x and y.
         y : array-like, optional
             Where to evaluate it. By default, wherever it has mass.
+        at : array-like, optional
+            Where to slice: values of the column in which the targets differ, or else new targets.
+            By default, the targets if they are few, or else four round or observed values.
         targets : sequence of int, optional
-            The positions of the targets to slice. By default, up to four.
+            The positions of targets to slice, in place of `at`.
         prob : float
         ax : matplotlib.axes.Axes, optional
 
@@ -562,7 +571,7 @@ class Fit[Model](DistributionOfY):
         """
         from locallik_pm.plots.densities import plot_density
 
-        return plot_density(self._view.under({}), kind, y, targets, prob, ax)
+        return plot_density(self._view.under({}), kind, y, at, targets, prob, ax)
 
     def plot_diagnostics(self, *, ax: Any = None) -> Any:
         """Plot leave-one-out residuals and leverage, and return the three axes.

@@ -4,52 +4,76 @@ from typing import Any
 
 import numpy as np
 
+from locallik_pm.base.arrays import Floats
 from locallik_pm.plots.common import (
     BLUE,
+    GREY,
+    along_column,
     axes_for,
+    band_name,
     finish,
-    only_running_column,
-    quiet_band,
-    sample_of,
-    scatter,
+    mark_failures,
+    percent,
     shown,
 )
+from locallik_pm.plots.labels import label_curves
+from locallik_pm.plots.limits import Limits
+from locallik_pm.plots.rows import are_comparable, draw_rows, y_name
+from locallik_pm.results.request import Request
 from locallik_pm.results.view import View
 
-LABEL_ROOM = 0.035  # The share of the axes' height that a label needs.
+# From the quantile nearest the median to the furthest: two hues that colour-blind eyes tell apart.
+BELOW, ABOVE = ("#9a7fc7", "#542788"), ("#e69a2e", "#b34700")
 
 
 def plot_centiles(view: View, q: Any, prob: float | None, ax: Any) -> Any:
     """Do the work of `Fit.plot_centiles`."""
-    specification, table = view.specification, view.specification.table
-    axis = only_running_column(view, "plot_centiles", "ppf")
-    view = view.take(view.labels.columns[axis].values.argsort())
-    quantiles, x = view.quantiles(q), view.labels.columns[axis]
+    (view, axis), ax = along_column(view, "plot_centiles", "ppf"), axes_for(ax)
+    x, limits = view.labels.columns[axis], Limits(ax)
+    lines = draw_quantiles(view, axis, q, ax, limits)
+    limits.need([line.get_ydata()[~view.estimate.extrapolated] for line in lines])
+    if prob is not None:
+        request = Request("ppf", prob, q=view.quantiles(q).axes["q"])
+        ends = request.band(view)[0].to_dataarray().values
+        for k, line in enumerate(lines):
+            ax.fill_between(
+                shown(x), *ends[::2, :, k], color=line.get_color(), alpha=0.18, linewidth=0
+            )
+            limits.want(ends[..., k])
+        ax.fill([], [], color=GREY, alpha=0.18, linewidth=0, label=band_name(request, "bands"))
+    if len(view.labels.columns) == 1 and are_comparable(view):
+        draw_rows(view, axis, ax, limits, label="data")
+    limits.apply()
+    mark_failures(view, axis, ax)
+    return finish(ax, x, view.specification.covariates.names[axis], y_name(view))
+
+
+def draw_quantiles(
+    view: View, axis: int, q: Any, ax: Any, limits: Limits, **style: Any
+) -> list[Any]:
+    """Draw and label y's quantiles at targets in a column's order, and return the lines."""
+    quantiles, x = view.quantiles(q), shown(view.labels.columns[axis])
     levels, curves = quantiles.axes["q"], view.at_estimate(quantiles)
-    band, ax = prob and quiet_band(view, "ppf", prob, q=q), axes_for(ax)
-    if len(view.labels.columns) == 1 and not {"offset", "regressors"} & set(table.columns):
-        rows = sample_of(specification.size)
-        scatter(
-            ax, shown(specification.covariates.columns[0], rows), table.columns["y"][0].values[rows]
-        )
-    for k, level in enumerate(levels):
-        ax.plot(shown(x), curves[:, k], color=BLUE, linewidth=2.0 if level == 0.5 else 1.0)
-        if band:
-            label = None if k else f"{100 * (prob or 0):g}% confidence bands"
-            ends = band.lower[:, k], band.upper[:, k]
-            ax.fill_between(shown(x), *ends, color=BLUE, alpha=0.18, linewidth=0, label=label)
-    if not view.failed.all():
-        last = np.flatnonzero(~view.failed)[-1:]
-        _label(ax, shown(x, last)[0], levels, curves[last[0]])
-    return finish(ax, x, specification.covariates.names[axis], table.columns["y"][0].name or "y")
+    if view.distribution.family.support.discrete:
+        style["drawstyle"] = "steps-mid"
+    lines = [
+        ax.plot(x, curve, color=colour, linewidth=1.8 if level == 0.5 else 1.2, **style)[0]
+        for level, curve, colour in zip(levels, curves.T, _colours(levels), strict=True)
+    ]
+    order = levels.argsort()  # Where curves coincide, their labels stack in this order.
+    label_curves(ax, [lines[k] for k in order], [percent(levels[k]) for k in order])
+    limits.want(curves)
+    return lines
 
 
-def _label(ax: Any, x: Any, levels: Any, heights: Any) -> None:
-    """Write each level at the end of its curve, moved up where it would cover the one below."""
-    room, floor = LABEL_ROOM * np.ptp(ax.get_ylim()), -np.inf
-    for k in np.argsort(levels):
-        floor = max(heights[k], floor + room)
-        place = {"xytext": (4, 0), "textcoords": "offset points", "annotation_clip": False}
-        ax.annotate(
-            f"{100 * levels[k]:g}%", (x, floor), color=BLUE, fontsize="small", va="center", **place
-        )
+def _colours(levels: Floats) -> list[Any]:
+    from matplotlib.colors import to_rgb
+
+    found: list[Any] = [BLUE] * levels.size
+    for side, (near, far) in ((levels < 0.5, BELOW), (levels > 0.5, ABOVE)):
+        inwards = sorted(np.flatnonzero(side), key=lambda k: -abs(levels[k] - 0.5))
+        for k, colour in zip(
+            inwards, np.linspace(to_rgb(far), to_rgb(near), len(inwards)), strict=True
+        ):
+            found[k] = tuple(colour)
+    return found

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
+from locallik_pm.base.arrays import Floats
 from locallik_pm.plots.common import (
     BLUE,
     GREY,
@@ -22,6 +23,8 @@ from locallik_pm.results.rows import diagnose
 from locallik_pm.results.state import State
 
 MOST_CANDIDATES = 30
+ROUNDING = 1e-12  # A leverage no further below 0 is 0.
+NEGATIVE = "below 0: the log-likelihood is not concave\nat these rows, as in a heavy tail"
 
 
 def plot_diagnostics(state: State, ax: Any) -> Any:
@@ -64,10 +67,30 @@ def plot_diagnostics(state: State, ax: Any) -> Any:
     else:
         against_normal.hist(ranked, bins=30, color=BLUE)
         finish(against_normal, None, "leave-one-out log density", "rows")
-    scatter(leverage, x, checks.leverage.values[rows], color=BLUE)
-    leverage.set_ylim(bottom=min(0, leverage.get_ylim()[0]))
+    _plot_leverage(x, checks.leverage.values[rows], leverage)
     finish(leverage, column, name, f"leverage (sum {float(checks.df):.1f})")
     return axes
+
+
+def _plot_leverage(x: Any, leverage: Floats, ax: Any) -> None:
+    """Draw each row's pull on its own fit, and say why any is negative.
+
+    It is the row's own curvature times its influence. Far out in a heavy tail a log density
+    curves upwards, so a y that moves further pulls less.
+    """
+    scatter(ax, x, leverage, color=BLUE)
+    if (negative := leverage < -ROUNDING).any():
+        scatter(
+            ax,
+            x[negative],
+            leverage[negative],
+            NEGATIVE,
+            color=ORANGE,
+            alpha=0.9,
+        )
+        ax.axhline(0, color=GREY, linewidth=0.8)
+    else:
+        ax.set_ylim(bottom=0)
 
 
 def _plot_autocorrelation(checks: Any, ax: Any) -> None:

@@ -5,25 +5,37 @@ from typing import Any
 import numpy as np
 
 from locallik_pm.additive.model import Place
-from locallik_pm.base.messages import probability, require
+from locallik_pm.base.messages import choose, probability, require
 from locallik_pm.inputs.columns import Column
 from locallik_pm.inputs.formulas.expressions import Frame
-from locallik_pm.plots.common import BLUE, GREY, finish, plain, sample_of, scatter, shown
+from locallik_pm.plots.common import GREY, colours, finish, plain, sample_of, scatter, shown
+from locallik_pm.plots.limits import Limits
 from locallik_pm.results.formula import FormulaState
+from locallik_pm.results.request import Request
 from locallik_pm.results.terms import Curve, TermsOf, ends_of, predictor_names
 
 ALONG, ACROSS = 200, 60  # Targets on a curve, and on each side of a surface.
 MOST_IN_A_ROW = 3
-SHOWN = (
-    0.98  # The share of the partial residuals that set the axis. The rest would flatten a curve.
-)
+SHOWN = 0.98  # The share of the partial residuals in view. The rest could flatten a curve.
 
 
-def plot_terms(state: FormulaState, parameter: Any, prob: float, residuals: bool, ax: Any) -> Any:
-    """Do the work of `Fit.plot_terms`."""
-    names, prob = predictor_names(state), probability(prob, "prob")
-    each = [TermsOf.named(state, name) for name in ([parameter] if parameter else names)]
-    if not (panels := [(terms, label) for terms in each for label in terms.smooths]):
+def plot_terms(
+    state: FormulaState,
+    parameter: Any,
+    request: Request,
+    residuals: bool,
+    ax: Any,
+    only: Any = None,
+) -> Any:
+    """Do the work of `Fit.plot_terms`, or draw `only` one term. The request sets the bands."""
+    names = predictor_names(state)
+    wanted = [parameter] if parameter or only else names
+    each = [TermsOf.named(state, name, request.covariance) for name in wanted]
+    panels = [(terms, label) for terms in each for label in terms.smooths]
+    if only:
+        smooths = {text: own for text, own in each[0].names().items() if own in each[0].smooths}
+        panels = [(each[0], smooths[choose(only, smooths, "lp term")])]
+    if not panels:
         raise ValueError("plot_terms needs an lp term, and there is none; see coefficients()")
     axes = _grid(len(panels)) if ax is None else np.ravel(ax)
     if len(axes) != len(panels):
@@ -36,7 +48,7 @@ def plot_terms(state: FormulaState, parameter: Any, prob: float, residuals: bool
         name = names[terms.predictor]
         title = f"{label} in {name if block.link == 'identity' else f'{block.link}({name})'}"
         if len(columns) == 1:
-            _curves(terms, label, columns[0], prob, residuals and not terms.predictor, axis)
+            _curves(terms, label, columns[0], request, residuals and not terms.predictor, axis)
             finish(axis, columns[0], str(columns[0].name), title)
         else:
             axis.figure.colorbar(_surface(terms, label, columns, axis), ax=axis, label=plain(title))
@@ -58,16 +70,19 @@ def _like(column: Column, values: Any) -> Any:
 
 
 def _curves(
-    terms: TermsOf, label: str, column: Column, prob: float, residuals: bool, ax: Any
+    terms: TermsOf, label: str, column: Column, request: Request, residuals: bool, ax: Any
 ) -> None:
-    own, positions, reach = terms.state.specification, terms.smooths[label], []
+    own, positions = terms.state.specification, terms.smooths[label]
+    prob, limits = probability(request.prob, "prob"), Limits(ax)
     ax.axhline(0, color=GREY, linewidth=0.6)
-    for position, k in enumerate(positions):
+    for k, colour in zip(positions, colours(len(positions)), strict=True):
         place, level = own.smooths[k].place, own.local[k].level
         x = np.linspace(place.points.min(), place.points.max(), ALONG)
         curve = terms.curve(label, {k: Place(slice(None), x[:, None], None)}, ALONG)
-        lower, centre, upper = ends_of(terms.state, curve, prob)[..., 0]
-        colour, name = (BLUE, None) if level is None else (f"C{position}", plain(level))
+        ends = ends_of(terms.state, curve, prob, request.simultaneous)[..., 0]
+        lower, centre, upper = ends
+        limits.band(ends)
+        name = None if level is None else plain(level)
         ax.fill_between(_like(column, x), lower, upper, color=colour, alpha=0.25, linewidth=0)
         ax.plot(_like(column, x), centre, color=colour, label=name)
         if residuals and place.by is None and not curve.status.all():
@@ -81,10 +96,9 @@ def _curves(
                 partial,
                 color=GREY if level is None else colour,
             )
-            reach += [*np.nanquantile(partial, [0.5 - SHOWN / 2, 0.5 + SHOWN / 2]), *centre]
-    if reach:
-        low, high = np.nanmin(reach), np.nanmax(reach)
-        ax.set_ylim(low - 0.1 * (high - low), high + 0.1 * (high - low))
+            limits.need(np.nanquantile(partial, [0.5 - SHOWN / 2, 0.5 + SHOWN / 2]))
+            limits.want(partial)
+    limits.apply()
 
 
 def _working(terms: TermsOf) -> Any:

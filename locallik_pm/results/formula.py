@@ -60,3 +60,24 @@ class FormulaState(State):
     def means(self) -> dict[int, float]:
         """Room for the exact mean over the rows of each local term, as it is needed."""
         return {}
+
+
+def is_formula(state: State) -> bool:
+    """Tell whether a model came from a formula."""
+    return isinstance(state, FormulaState)
+
+
+def as_formula(state: State, what: str) -> FormulaState:
+    """Return the state, or raise if `what` has no formula to work on."""
+    if not isinstance(state, FormulaState):
+        raise TypeError(f"{what} needs a model from LocalLikelihood.from_formula")
+    return state
+
+
+def require_one_window(state: State, what: str) -> None:
+    """Raise if the model came from a formula."""
+    if is_formula(state):
+        raise TypeError(
+            f"{what} needs one window, but a formula has one for each term; use summary(), "
+            "coefficients(), or band on a term, with minus= for a change"
+        )

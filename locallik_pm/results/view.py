@@ -114,6 +114,11 @@ class View:
         return View.of(self.model, columns, None, arrays, self.conditions.take(targets))
 
     @cached_property
+    def varied(self) -> list[int]:
+        """The columns of x in which the targets differ."""
+        return [j for j, column in enumerate(self.labels.columns) if np.ptp(column.values)]
+
+    @cached_property
     def distribution(self) -> Distribution:
         """The family's functions."""
         return distribution_of(self.estimate.problem.likelihood)
