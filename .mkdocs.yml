@@ -1,22 +1,36 @@
 site_name: locallik-pm
 nav:
-  - Getting started: index.md
-  - The method: method.md
-  - Families: families.md
-  - Your own family: own-family.md
-  - Uncertainty: uncertainty.md
-  - Choosing the smoothing: smoothing.md
-  - Kinds of covariate: covariates.md
-  - Formulas: formulas.md
-  - Many columns: forests.md
-  - Time series and groups: dependent.md
-  - Inside a PyMC model: pymc.md
-  - Coming from other packages: migrating.md
-  - Performance: performance.md
-  - Large data: large-data.md
-  - Limits: limits.md
-  - Architecture: architecture.md
-  - API reference: api.md
+  - Start here: index.md
+  - Guides:
+      - guides/first-density.md
+      - guides/pymc.md
+      - guides/own-family.md
+      - guides/centiles.md
+      - guides/dependent.md
+      - guides/formulas.md
+      - guides/many-covariates.md
+  - Reference:
+      - results.md
+      - method.md
+      - families.md
+      - own-family.md
+      - uncertainty.md
+      - smoothing.md
+      - covariates.md
+      - formulas.md
+      - forests.md
+      - dependent.md
+      - pymc.md
+      - large-data.md
+      - performance.md
+      - limits.md
+      - migrating.md
+      - architecture.md
+      - glossary.md
+      - api.md
+validation:
+  anchors: warn
+  omitted_files: warn
 theme: readthedocs
 plugins:
   - search

@@ -4,13 +4,10 @@ Where a document gives its window, a peer gives the exact answer. Where the wind
 the tolerance is the sampling error of a raw average or of the fit, whatever window is chosen.
 """
 
-import ast
 import re
 import runpy
-from pathlib import Path
 
 import libpysal
-import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
@@ -18,12 +15,12 @@ import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
 from scipy import integrate, special, stats
 
+from tests.manual import GUIDES, ROOT, Page, agree
 from tests.oracles import local_glm
 
-ROOT = Path(__file__).parents[1]
 PAGES = [
     page
-    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *GUIDES]
     if "```python" in page.read_text()
 ]
 EXAMPLES = sorted(ROOT.glob("examples/*.py"))
@@ -45,32 +42,52 @@ def scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-class Page(ast.NodeTransformer):
-    """A page that has been run, with its names and the value of each bare expression."""
-
-    def __init__(self, path):
-        self.values = {}
-        self.names = {"__name__": "page", "_keep": self.values.__setitem__}
-        for block in re.findall(r"```python\n(.*?)```", path.read_text(), re.DOTALL):
-            tree = ast.fix_missing_locations(self.visit(ast.parse(block)))
-            exec(compile(tree, path.name, "exec"), self.names)
-
-    def visit_Expr(self, node):
-        arguments = [ast.Constant(ast.unparse(node)), node.value]
-        return ast.Expr(ast.Call(ast.Name("_keep", ast.Load()), arguments, []))
-
-    def __getitem__(self, name):
-        return self.names[name]
-
-    def shown(self, text):
-        """Return the value of the one expression that holds this text."""
-        [value] = [value for source, value in self.values.items() if text in source]
-        return value
+def name_of(page):
+    return page.relative_to(ROOT).as_posix().removeprefix("docs/")
 
 
-@pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)
-def test_a_pages_code_gives_what_its_data_say(path):
-    CHECKS[path.name](Page(path))
+@pytest.mark.parametrize("path", PAGES, ids=name_of)
+def test_a_pages_code_prints_what_the_page_shows_and_gives_what_its_data_say(path):
+    page = Page(path)
+    assert len(page.blocks) == page.text.count("```python")
+    for block in page.blocks:
+        written, noise = block.written["output"] or "", float(block.written["noise"] or 0)
+        assert agree(written, block.printed, noise), f"{written}\nis now\n{block.printed}"
+        if path in GUIDES:
+            assert bool(block.written["picture"]) == (block.figure is not None)
+    CHECKS[name_of(path)](page)
+
+
+@pytest.mark.parametrize(
+    ("written", "printed", "noise", "expected"),
+    [
+        ("mu  0.59", "mu 0.60", 0, True),
+        ("-0.0", "0.0", 0, True),
+        ("-1087.6", "-1087.9", 0, True),
+        ("3.1", "3.3", 0.2, True),
+        ("0.59", "0.61", 0, False),
+        ("0.5", "-0.5", 0, False),
+        ("3.1", "3.4", 0.2, False),
+        ("degree 1", "degree 2", 1, False),
+        ("gamma 1.0", "normal 1.0", 0, False),
+        ("1.0", "NaN", 0, False),
+        ("", "1.0", 0, False),
+    ],
+)
+def test_output_may_differ_only_by_rounding_and_its_stated_noise(written, printed, noise, expected):
+    assert agree(written, printed, noise) == expected
+
+
+def test_every_picture_and_script_is_named_and_every_one_that_is_named_exists():
+    named = set()
+    for page in [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]:
+        text = page.read_text()
+        named |= {page.parent / name for name in re.findall(r"\]\((\S+\.png)\)", text)}
+        named |= {ROOT / name for name in re.findall(r"examples/\S+\.py", text)}
+    gallery = re.findall(r"`(\w+\.py)`", (ROOT / "docs/index.md").read_text())
+    named |= {ROOT / "examples" / name for name in gallery}
+    assert not [path for path in named if not path.exists()]
+    assert named >= {*ROOT.glob("docs/**/*.png"), *EXAMPLES}
 
 
 @pytest.mark.parametrize("script", EXAMPLES, ids=lambda script: script.name)
@@ -100,7 +117,7 @@ def assert_near_kaplan_meier(found, data, age, days):
     assert (found < interval.high.evaluate(days)).all()
 
 
-@checks("README.md", "mcycle.py")
+@checks("mcycle.py")
 def the_head_is_still_then_thrown_back_then_rebounds(names):
     fit, data = names["fit"], names["data"]
     times, mu, sigma = (fit.to_dataframe()[name] for name in ("times", "mu", "sigma"))
@@ -110,7 +127,7 @@ def the_head_is_still_then_thrown_back_then_rebounds(names):
         assert 0.5 < sigma[times.between(start, stop)].median() / raw < 2
 
 
-@checks("index.md")
+@checks("results.md")
 def a_saved_fit_and_the_regressor_follow_the_crash(page):
     the_head_is_still_then_thrown_back_then_rebounds(page)
     data = page["data"]
@@ -128,14 +145,20 @@ def draws_follow_the_crash_and_densities_have_mass_one(page):
     assert_allclose(band.estimate.integrate("y"), 1, atol=0.1)  # The grid cuts off one tail.
 
 
+@checks("README.md")
+def all_three_uses_follow_the_crash(page):
+    data, band = page["data"], page.shown("band(")
+    assert ((band.lower <= band.estimate) & (band.estimate <= band.upper)).all()
+    assert band.estimate.idxmax("y").values.tolist() == [-100, 0]
+    centres = page["trace"].posterior["crash_mu"].mean(["chain", "draw"])
+    assert_follows_the_crash(centres, data, [20, 30])
+    assert_follows_the_crash(page.shown("ppf(").squeeze(), data, [20, 30])
+
+
 @checks("pymc.md")
 def the_maximum_of_the_potential_follows_the_crash(page):
-    assert_follows_the_crash(page.shown("find_MAP").squeeze(), page["data"], [20, 30])
-    assert_follows_the_crash(
-        page.shown("var_names").posterior_predictive["later_mu"].mean(["chain", "draw"]),
-        page["data"],
-        [40, 45],
-    )
+    assert_follows_the_crash(page["best"].posterior["crash_mu"].squeeze(), page["data"], [20, 30])
+    assert {"late", "sigma", "own"} <= {variable.name for variable in page["model"].free_RVs}
 
 
 @checks("covariates.md")
@@ -176,20 +199,12 @@ def a_sine_and_a_rising_chance_come_back(page):
         assert band.estimate[target] == pytest.approx(expected, abs=0.004)
 
 
-@checks("own-family.md")
-def both_families_follow_the_rayleigh_truth(page):
-    truth = stats.rayleigh(scale=np.linspace(1, 2, 200))
-    assert np.median(abs(page.shown("band(").estimate / truth.mean() - 1)) < 0.1
-    # A Gumbel's right tail is the heavier: at equal mean and variance, by 8% at this quantile.
-    assert 1 < np.median(page.shown("ppf(").values[:, 0] / truth.ppf(0.99)) < 1.3
-
-
-@checks("smoothing.md")
-def a_skewed_family_wins_and_follows_the_raw_means(page):
-    data, ages = page["data"], [2, 6, 12]
-    assert page["model"].family.name in ("gamma", "lognormal")
-    assert_near_raw_means(page["model"].fit(ages).mean(), data["Age"], data["GAG"], ages, reach=1)
-    assert stats.kstest(page["checks"].pit, "uniform").pvalue > 0.003
+@checks("guides/first-density.md")
+def mileage_has_its_raw_means_and_shares(page):
+    power, mpg, at = page["cars"]["horsepower"], page["cars"]["mpg"], [70, 100, 150]
+    assert_near_raw_means(page["three"].mean(), power, mpg, at, reach=3)
+    assert_near_raw_means(page["three"].survival(25)[:2, 0], power, mpg > 25, at[:2], reach=5)
+    assert stats.kstest(page["model"].diagnostics().pit, "uniform").pvalue > 0.003
 
 
 @checks("ethanol.py")
@@ -229,11 +244,12 @@ def the_posterior_centres_on_weighted_glms_and_keeps_the_users_prior(names):
     assert drawn["share_recorded"].mean() == pytest.approx(0.8, abs=0.02)
 
 
-@checks("own_family.py")
+@checks("guides/own-family.md")
 def the_best_family_follows_the_raw_means_of_the_wind(names):
     data, at = names["data"], [65, 78, 88]
     assert_near_raw_means(names["chosen"].best.fit(at).mean(), data["Temp"], data["Wind"], at, 3)
-    assert names["chosen"].best.family.name != "rayleigh"  # Its spread is 52% of its mean, not 35%.
+    # A Rayleigh's spread is 52% of its mean, not 35%.
+    assert names["chosen"].table["family"].iloc[-1] == "rayleigh"
 
 
 @checks("survival.py")
@@ -250,12 +266,15 @@ def the_effects_are_those_of_gwr4(names):
     assert_allclose(effects, gwr4[[f"est_{n}" for n in effects["regressor"].values]], atol=1e-4)
 
 
-@checks("treatment_effect.py")
+@checks("guides/pymc.md")
 def quitting_adds_what_a_regression_on_a_cubic_in_age_says(names):
     data, drawn = names["data"], names["trace"].posterior["quitting"]
     peer = smf.ols("wt82_71 ~ qsmk + age + I(age**2) + I(age**3)", data).fit(cov_type="HC1")
     assert drawn.mean() == pytest.approx(peer.params["qsmk"], abs=0.5 * peer.bse["qsmk"])
     assert drawn.std() == pytest.approx(peer.bse["qsmk"], rel=0.2)
+    expected = peer.get_prediction(pd.DataFrame({"age": names["ages"], "qsmk": 0}))
+    curve = names["smoked"].mean(["chain", "draw"])
+    assert (abs(curve - expected.predicted_mean) < 2 * expected.se_mean).all()
 
 
 @checks("growth_curve.py")
@@ -283,12 +302,13 @@ def the_jump_is_that_between_two_lines_near_the_cut(names):
     )
 
 
-@checks("growth_chart.py")
+@checks("guides/centiles.md")
 def the_centiles_hold_their_shares_of_the_children(names):
     data = names["data"]
     scores = names["model"].fit(data["Age"]).zscore(data["GAG"])
     assert stats.kstest(scores, "norm").pvalue > 0.05
-    assert [text.get_text() for text in plt.gca().texts] == ["3%", "25%", "50%", "75%", "97%"]
+    labels = [text.get_text() for text in names.shown("plot_centiles").texts]
+    assert labels == ["3%", "25%", "50%", "75%", "97%"]
 
 
 @checks("rainfall.py")
@@ -314,14 +334,15 @@ def the_law_saves_what_a_structural_model_says(names):
     assert names["model"].serial > 0.1
 
 
-@checks("dependent.md")
+@checks("guides/dependent.md")
 def the_boys_mean_has_the_error_of_their_own_means(page):
-    assert page.shown("model.serial") > 0.6  # The AR(1) fit about a line has 0.78.
-    means, band = page["boys"].groupby("Subject")["height"].mean(), page.shown("band(")
+    assert page["model"].serial > 0.6  # The AR(1) fit about a line has 0.78.
+    means = page["boys"].groupby("Subject")["height"].mean()
+    band = page["grouped"].fit([0]).band("mean")
     assert (band.upper - band.lower).item() / 4 == pytest.approx(stats.sem(means), rel=0.2)
 
 
-@checks("wages.py", "formulas.md")
+@checks("guides/formulas.md")
 def education_pays_what_a_regression_on_splines_says(names):
     peer = smf.ols("np.log(wage) ~ bs(age, 5) + year + education", names["data"]).fit()
     ours = names["fit"].coefficients().loc["mu"].filter(like="education", axis=0)
@@ -339,8 +360,17 @@ def the_map_predicts_better_than_one_regression_and_has_its_effects(names):
     assert rural == pytest.approx(peer.params["PctRural"], abs=2 * peer.bse["PctRural"])
 
 
-@checks("forests.md")
-def rooms_and_poverty_matter_most_and_rooms_raise_the_value(page):
-    assert set(page.shown("importance").index[:2]) == {"rm", "lstat"}  # As in any random forest.
-    values = page.shown("fit_along").get_lines()[0].get_ydata()
-    assert np.nanmax(values) > np.nanmin(values) + 10
+@checks("guides/many-covariates.md")
+def the_forest_beats_a_regression_and_its_intervals_hold_their_share(page):
+    x, price, new = page["x"], page["price"], page["new"]
+    inside = price[new].between(page["low"], page["high"]).sum()
+    assert stats.binomtest(inside, new.sum(), 0.9).pvalue > 0.003
+    design = pd.get_dummies(x, dtype=float).to_numpy()
+    linear = design[new] @ np.linalg.lstsq(design[~new], np.log(price[~new]))[0]
+    errors = np.array([np.log(page["middle"]), linear]) - np.log(price[new].to_numpy())
+    assert abs(errors[0]).mean() < abs(errors[1]).mean()
+    ranked = page["model"].importance()["mu"].sort_values().index
+    assert ranked[-1] == "Gr_Liv_Area"
+    assert "Mo_Sold" in ranked[:2]
+    along = page["model"].fit_along("Gr_Liv_Area").mean()
+    assert along[-1] > 1.5 * along[0]
