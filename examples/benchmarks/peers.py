@@ -26,9 +26,9 @@ def seconds(job, warm=True):
         job()
     times = []
     while len(times) < 200 and sum(times) < 0.6:
-        start = time.perf_counter()
+        start = time.process_time()
         result = job()
-        times.append(time.perf_counter() - start)
+        times.append(time.process_time() - start)
     return min(times), result
 
 

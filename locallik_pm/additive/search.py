@@ -75,7 +75,7 @@ class _Judge:
             return matrix[:, own] + matrix[:, rest] @ answer
 
         self.scores = sweep.pull[own] + left @ sweep.pull[rest]
-        self.returned, bent = across.T @ answer, moved(curvature)
+        self.across, self.answer, bent = across, answer, moved(curvature)
         remaining = sweep.pull - curvature[:, rest] @ without
         self.slope, self.bend = (
             remaining[own] + remaining[rest] @ answer,
@@ -106,12 +106,24 @@ class _Judge:
             _, df, optimism = self._fit(_curved(self.problem.term, candidate))
             self.effect = float(np.clip(optimism / df, 0.1, np.inf)) if df > 0 else 1.0
 
+    @cached_property
+    def _returned(self) -> Floats:
+        return self.across.T @ self.answer
+
+    def _answered(self, smoother: Floats) -> Floats:
+        """Return a smoother with the others' answer to it, from the smaller of two systems."""
+        if 2 * len(self.answer) > len(smoother):
+            system = np.eye(len(smoother)) + smoother @ self._returned
+            return lu_solve(factored(system), smoother, check_finite=False)
+        felt = smoother @ self.across.T  # Woodbury's identity.
+        system = factored(np.eye(len(self.answer)) + self.answer @ felt)
+        return smoother - felt @ lu_solve(system, self.answer @ smoother, check_finite=False)
+
     def _fit(self, term: Local) -> tuple[float, float, float]:
         """Return the gain in log-likelihood, the degrees of freedom, and the covariance."""
         smoother = smoother_of(self.sweep.here, self.k, term)
         smoother -= self.sweep.here.design.meshes[self.k].shares @ smoother
-        system = np.eye(len(smoother)) + smoother @ self.returned
-        whole = lu_solve(factored(system), smoother, check_finite=False)
+        whole = self._answered(smoother)
         values = whole @ self.scores
         gain = self.slope @ values - values @ self.bend @ values / 2
         return gain, np.vdot(whole.T, self.traced), np.vdot(whole.T, self.varied)

@@ -123,7 +123,7 @@ def _sweep(problem: Problem) -> tuple[Problem, RowFits, Floats, float]:
 
 def _refit(problem: Problem, k: int) -> tuple[Problem, Any, Any, Any]:
     part, gain = problem.part(k), 0.0
-    fits, halfway = fit_halfway(part)
+    fits, halfway = fit_halfway(replace(part, rough=bool(part.term.guard)))
     if part.term.guard:
         rows = telling_rows(part.observations, fits)
         dispersion = part.observations.dispersion(halfway, part.term.predictors, rows)

@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from locallik_pm.base.arrays import Floats, Ints
+from locallik_pm.base.matrices import outer
 from locallik_pm.engine.compression import pooling
 from locallik_pm.engine.compression.mixtures import find_mixtures, may_compress
 from locallik_pm.engine.driver import BUCKETS, EVALUATE, Solution
@@ -25,7 +26,7 @@ from locallik_pm.fitting.streaming.windows import solve_on_all_rows
 from locallik_pm.problems.local import LocalProblem
 from locallik_pm.smoothing.kernels import extent_of
 
-MANY_ROWS = 600  # Distinct ones, beyond which their fits are interpolated.
+MANY_ROWS, MANY_IF_ROUGH = 600, 300  # Distinct ones, beyond which their fits are interpolated.
 FEWEST_POOLED = 8000  # Effective rows in a typical window, for pooling to repay its pass.
 PARTS, FURTHEST = 256, 6.0  # Segments in a radius; the radii beyond which a kernel is negligible.
 
@@ -57,9 +58,11 @@ class Influences:
 
         def keep(solved: Solution) -> OwnInfluence:
             influence = solved.inverse * solved.weight_scale[:, None, None]
-            return OwnInfluence(solved.status, solved.coef[:, chosen], influence)
+            return OwnInfluence(solved.status, solved.coef[:, chosen], _to_logs(influence))
 
-        return at_many(problem, points, compute, chosen, MANY_ROWS, keep)[0]
+        many = MANY_IF_ROUGH if problem.rough else MANY_ROWS
+        found = at_many(problem, points, compute, chosen, many, keep)[0]
+        return found._replace(influence=_from_logs(found.influence))
 
     def summed(
         self, points: Floats, coef: Floats, robust: bool, projector: Projector | bool
@@ -114,6 +117,24 @@ class Influences:
             return np.where(np.isnan(found), noise, found)
 
         return project
+
+
+def _to_logs(matrices: Floats) -> Floats:
+    """Return correlations, with log variances on the diagonal. A steep edge then interpolates."""
+    own = np.arange(matrices.shape[1])
+    with np.errstate(all="ignore"):
+        logs = matrices / outer(np.sqrt(matrices[:, own, own]))
+        logs[:, own, own] = np.log(matrices[:, own, own])
+    return logs
+
+
+def _from_logs(logs: Floats) -> Floats:
+    if logs.shape[1] == 1:
+        return np.exp(logs)
+    own = np.arange(logs.shape[1])
+    deviations = np.exp(logs[:, own, own] / 2)
+    logs[:, own, own] = 1.0
+    return logs * outer(deviations)
 
 
 def _row_buckets(rows: int) -> tuple[Ints, Floats]:

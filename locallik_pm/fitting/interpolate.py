@@ -26,6 +26,11 @@ GLANCE = 200  # Points that are enough to show whether many repeat.
 FIRST_CELLS, FINEST = 18, 2**44  # The most cells to begin with, in halvings; the most along a side.
 GIVE_UP = -1
 NARROW = 4  # Cells in a radius.
+# A rough result takes a cell on trust if it is small enough: it holds at most this share of a
+# window's rows, and spans so many radii. Its nodes are then a third of a radius apart.
+ROUGH_ROWS, ROUGH_SLACK, ROUGH_WIDTH = 0.6, 1.25, 1.8
+ROUGH_RATIO = (10, 30, 90)  # Of the variances in such a cell, by the number of columns.
+FEWEST_IF_ROUGH = 30  # Rows in a window, for its nodes to be far fewer.
 # From the values at a side's nodes to those of the quadratic through every other one.
 QUADRATIC = np.eye(SIDE)
 QUADRATIC[[1, 3]] = np.array([[3, 0, 6, 0, -1], [-1, 0, 6, 0, 3]]) / 8
@@ -57,14 +62,12 @@ def at_many(
     if (
         not (problem.exact or problem.smoothing.forest)
         and columns <= MOST_COLUMNS
-        and size >= FEWEST_ROWS
+        and size >= (FEWEST_IF_ROUGH if problem.rough else FEWEST_ROWS)
     ):
-        level = max(int(np.log2(2 * problem.size / size) / columns) + 1, 1)
-        level += columns == 1  # On a line, finer cells cost few nodes.
         groups = distinct(points[:, columns:])[1] if points.shape[1] > columns else None
         for group in range(1 if groups is None else groups.max() + 1):
             members = np.arange(len(points)) if groups is None else np.flatnonzero(groups == group)
-            pieces.refine(members, level, chosen)
+            pieces.refine(problem, members, size / problem.size, chosen)
     return pieces.completed(), pieces.between
 
 
@@ -76,6 +79,7 @@ class _Pieces:
         self.between = np.zeros(len(points), bool)
         self.status = np.full(len(points), OK)
         self.template: Result = None
+        self.table = np.empty((0, 0))
 
     def _packed(self, result: Result) -> Floats:
         """Return what is kept of a result as rows of the table, which the first one allocates."""
@@ -86,8 +90,11 @@ class _Pieces:
             self.template, self.table = kept, np.empty((len(self.points), packed.shape[1]))
         return packed
 
-    def refine(self, pending: Ints, level: int, chosen: Ints) -> None:
-        """Halve cells until each passes the check, or has too few targets to be worth its nodes."""
+    def refine(self, problem: LocalProblem, pending: Ints, share: float, chosen: Ints) -> None:
+        """Halve cells until each passes the check, or has too few targets to be worth its nodes.
+
+        A window holds about this `share` of the rows.
+        """
         columns, codes = self.columns, self.points[pending[0], self.columns :]
         own = self.points[:, :columns]
         own = np.ascontiguousarray(own if pending.size == len(own) else own[pending])
@@ -98,33 +105,40 @@ class _Pieces:
         budget = _count_distinct(own)
         outer = np.ones(SIDE ** (columns - 1))
         corners, halves = (np.array(list(product(range(n), repeat=columns))) for n in (SIDE, 2))
-        side = 2 ** min(level, FIRST_CELLS // columns)
-        cell_of = _first_cells(place, side)
-        cells = np.indices((side,) * columns).reshape(columns, -1).T
-        while pending.size and side < FINEST:
-            live = np.flatnonzero(np.bincount(cell_of) > (SIDE - 1) ** columns)
+        side, most = _first_sides(share, columns), np.inf
+        if problem.rough:
+            share = ROUGH_ROWS * min(problem.smoothing.span or share, 1 / ROUGH_ROWS)
+            side = _rough_sides(share, whole * problem.space.metric[:columns])
+            most = ROUGH_SLACK * share * pending.size
+        cell_of, cells = _first_cells(place, side), np.indices(side).reshape(columns, -1).T
+        while pending.size and side.max() < FINEST:
+            counts = np.bincount(cell_of, minlength=len(cells))
+            halved = counts > (SIDE - 1) ** columns
+            live = np.flatnonzero(halved & (counts <= most))
             budget -= live.size * (SIDE - 1) ** columns
-            if not live.size or budget < 0:
+            if not halved.any() or budget < 0:
                 return
-            lattice = cells[live, None] * (SIDE - 1) + corners
-            lattice, node_of = distinct(lattice.reshape(-1, columns))
-            node_of = node_of.reshape(live.size, -1)
-            nodes = low + whole * lattice / (side * (SIDE - 1))
-            result = self.compute(np.c_[nodes, np.tile(codes, (len(nodes), 1))])
-            smooth, status = _verdicts(result, chosen, node_of, whole / side)
-            if status.any():
-                by_cell = np.zeros(len(cells), np.int64)
-                by_cell[live] = status
-                self.status[pending] = by_cell[cell_of]
-            slots = np.full(len(cells), GIVE_UP)
-            slots[live] = np.where(smooth, np.arange(live.size), GIVE_UP - np.cumsum(~smooth))
-            values = self._packed(result)[node_of].swapaxes(1, 2).copy()
-            values = values.reshape(live.size, -1, outer.size, SIDE)
+            slots, values = np.full(len(cells), GIVE_UP), np.empty((0, 0, outer.size, SIDE))
+            if live.size:
+                lattice = cells[live, None] * (SIDE - 1) + corners
+                lattice, node_of = distinct(lattice.reshape(-1, columns))
+                node_of = node_of.reshape(live.size, -1)
+                nodes = low + whole * lattice / (side * (SIDE - 1))
+                result = self.compute(np.c_[nodes, np.tile(codes, (len(nodes), 1))])
+                smooth, status = _verdicts(result, chosen, node_of, whole / side, problem.rough)
+                if status.any():
+                    by_cell = np.zeros(len(cells), np.int64)
+                    by_cell[live] = status
+                    self.status[pending] = by_cell[cell_of]
+                slots[live], halved[live] = np.arange(live.size), ~smooth
+                values = self._packed(result)[node_of].swapaxes(1, 2).copy()
+                values = values.reshape(live.size, -1, outer.size, SIDE)
+            slots[halved] = GIVE_UP - 1 - np.arange(halved.sum())
             waiting = place, pending, cell_of
             left = _interpolate(waiting, side, slots, values, outer, self.table, self.between)
             place, pending, cell_of = (array[:left] for array in waiting)
-            cells = (2 * cells[live[~smooth], None] + halves).reshape(-1, columns)
-            side *= 2
+            cells = (2 * cells[halved, None] + halves).reshape(-1, columns)
+            side = 2 * side
 
     def completed(self) -> Result:
         """Fit the points that no cell served, and return the whole result."""
@@ -140,6 +154,24 @@ class _Pieces:
         return type(self.template)(self.status, *arrays)
 
 
+def _first_sides(share: float, columns: int) -> Ints:
+    level = max(int(np.log2(2 / share) / columns) + 1, 1)
+    level += columns == 1  # On a line, finer cells cost few nodes.
+    return np.full(columns, 2 ** min(level, FIRST_CELLS // columns))
+
+
+def _rough_sides(share: float, lengths: Floats) -> Ints:
+    """Cut a box with sides of these lengths into near cubes, each at most a share of it."""
+    cut, sides = lengths > 0, np.ones(lengths.size)
+    while cut.any():
+        relative = lengths[cut] / lengths[cut].max()
+        sides[cut] = relative / (share * relative.prod()) ** (1 / cut.sum())
+        if sides.min() >= 1:
+            break
+        cut, sides = sides > 1, np.ones(lengths.size)
+    return np.ceil(sides).astype(np.int64)
+
+
 def _count_distinct(points: Floats) -> int:
     """Count the distinct points, unless a few of them show no repeats."""
     first, spaced = points[:GLANCE], points[:: len(points) // GLANCE + 1]
@@ -147,29 +179,35 @@ def _count_distinct(points: Floats) -> int:
     return len(distinct(points)[0]) if repeats else len(points)
 
 
-def _verdicts(result: Result, chosen: Ints, node_of: Ints, width: Floats) -> tuple[Mask, Ints]:
+def _verdicts(
+    result: Result, chosen: Ints, node_of: Ints, width: Floats, rough: bool
+) -> tuple[Mask, Ints]:
     """Return which cells their nodes speak for, and the status of each.
 
     A narrow cell whose nodes all fail alike has failed throughout: its windows differ little.
     """
     status, radius = result.status[node_of], result.radius[node_of].min(axis=1)
-    alike = ((status == status[:, :1]) & (result.n_eff[node_of] >= FEWEST_ROWS / 4)).all(axis=1)
-    smooth = alike & (status[:, 0] == OK) & _passes(result, chosen, node_of, width.size)
+    fewest, widest = (FEWEST_IF_ROUGH, ROUGH_WIDTH) if rough else (FEWEST_ROWS, 1.0)
+    alike = ((status == status[:, :1]) & (result.n_eff[node_of] >= fewest / 4)).all(axis=1)
+    variance = np.diagonal(result.inverse, axis1=1, axis2=2)[node_of]
+    least = variance.min(axis=1, keepdims=True)
+    ratio = ROUGH_RATIO[width.size - 1] if rough else VARIANCE_RATIO**width.size
+    smooth = alike & (status[:, 0] == OK) & (variance <= ratio * least).all(axis=(1, 2))
+    if not rough:
+        errors = _errors(result.coef[:, chosen][node_of], width.size)
+        smooth &= (errors**2 <= TOLERANCE**2 * least).all(axis=(1, 2))
     if radius.shape[1] != width.size:  # On a sphere, the radius is not in the cells' units.
         return smooth, np.zeros_like(status[:, 0])
     failed = alike & (status[:, 0] != OK) & (radius >= NARROW * width).all(axis=1)
-    return failed | (smooth & (radius >= width).all(axis=1)), status[:, 0] * failed
+    return failed | (smooth & (widest * radius >= width).all(axis=1)), status[:, 0] * failed
 
 
-def _passes(result: Result, chosen: Ints, node_of: Ints, columns: int) -> Mask:
-    values = result.coef[:, chosen][node_of]
+def _errors(values: Floats, columns: int) -> Floats:
+    """Return how far the quadratic through every other node of each cell misses its nodes."""
     guess = values.reshape(len(values), *[SIDE] * columns, -1)
     for axis in range(1, columns + 1):
         guess = np.moveaxis(np.tensordot(QUADRATIC, guess, (1, axis)), 0, axis)
-    variance = np.diagonal(result.inverse, axis1=1, axis2=2)[node_of]
-    least = variance.min(axis=1, keepdims=True)
-    close = (guess.reshape(values.shape) - values) ** 2 <= TOLERANCE**2 * least
-    return (close & (variance <= VARIANCE_RATIO**columns * least)).all(axis=(1, 2))
+    return guess.reshape(values.shape) - values
 
 
 @inlined
@@ -178,11 +216,11 @@ def _index(place: float, side: int) -> int:
 
 
 @compiled
-def _first_cells(place: Floats, side: int) -> Ints:
+def _first_cells(place: Floats, side: Ints) -> Ints:
     cell_of = np.zeros(len(place), np.int64)
     for j in range(place.shape[1]):
         for i in range(len(place)):
-            cell_of[i] = cell_of[i] * side + _index(place[i, j], side)
+            cell_of[i] = cell_of[i] * side[j] + _index(place[i, j], side[j])
     return cell_of
 
 
@@ -198,7 +236,7 @@ def _lagrange(place: float, side: int) -> tuple[float, float, float, float, floa
 @entry
 def _interpolate(
     waiting: tuple[Floats, Ints, Ints],
-    side: int,
+    side: Ints,
     slots: Ints,
     values: Floats,
     outer: Floats,
@@ -217,18 +255,18 @@ def _interpolate(
         if slot < GIVE_UP:
             half = GIVE_UP - 1 - slot
             for j in range(last + 1):
-                half = 2 * half + (_index(place[i, j], 2 * side) & 1)
+                half = 2 * half + (_index(place[i, j], 2 * side[j]) & 1)
                 place[left, j] = place[i, j]
             rows[left], cell_of[left] = rows[i], half
             left += 1
         if slot < 0:
             continue
         for j in range(last):
-            weights = _lagrange(place[i, j], side)
+            weights = _lagrange(place[i, j], side[j])
             for k in range(SIDE**j - 1, -1, -1):
                 for m in range(SIDE - 1, -1, -1):
                     outer[k * SIDE + m] = weights[m] * (outer[k] if j else 1.0)
-        a, b, c, d, e = _lagrange(place[i, last], side)
+        a, b, c, d, e = _lagrange(place[i, last], side[last])
         row, cell = np.uint64(rows[i]), np.uint64(slot)
         between[row] = True
         for v in range(values.shape[1]):

@@ -122,7 +122,8 @@ def whole_slopes(problem: Problem) -> Slopes:
 
     def at_rows(problem: Problem, k: int) -> Floats:
         # A row that changed its fallback would spoil a finite difference.
-        return fit_rows(problem.part(k).with_term(guard=None), leave_out=False).eta
+        part = replace(problem.part(k), rough=bool(problem.local[k].guard))
+        return fit_rows(part.with_term(guard=None), leave_out=False).eta
 
     direct, changes = direct_slopes(problem), nudges(problem)
     none = np.zeros((changes.size, problem.observations.size))

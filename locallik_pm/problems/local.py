@@ -106,6 +106,8 @@ class LocalProblem(FromFields):
         Of the rows' scores, by predictor.
     only_regressors : bool
         Whether the term is its regressors' coefficients alone, with no polynomial beside them.
+    rough : bool
+        Whether its fits at the rows may err by a tenth of a standard error, as in a search.
     """
 
     rows: Arranged
@@ -116,6 +118,7 @@ class LocalProblem(FromFields):
     stream: Rows | None = None
     correlations: Correlations = field(default_factory=dict)
     only_regressors: bool = False
+    rough: bool = False
 
     @property
     def observations(self) -> Observations:

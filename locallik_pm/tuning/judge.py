@@ -82,9 +82,8 @@ class Judge:
         """Return a candidate's score."""
         if term not in self._scores:
             guard = term.guard and replace(term.guard, stride=STRIDE)
-            problem = replace(
-                self.problem, term=replace(term, guard=guard, dispersion=self.dispersion)
-            )
+            judged = replace(term, guard=guard, dispersion=self.dispersion)
+            problem = replace(self.problem, term=judged, rough=True)
             self._scores[term] = (
                 Score(*pooled_score(problem)) if problem.stream else self._by_row(term, problem)
             )

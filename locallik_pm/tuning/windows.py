@@ -22,6 +22,7 @@ from locallik_pm.problems.terms import Local, Shared
 from locallik_pm.smoothing.geometry import Geometry, Smoothing
 from locallik_pm.tuning.dependent import search
 from locallik_pm.tuning.guards import constant_fit, guard_for
+from locallik_pm.tuning.hints import may_vary
 from locallik_pm.tuning.judge import Judge
 from locallik_pm.tuning.plan import Plan
 from locallik_pm.tuning.screening import screened
@@ -247,6 +248,8 @@ def _with_evident(problem: Problem, term: Local, plan: Plan) -> Problem:
         return problem
     judge = Judge(trial.part(k), follow=False)
     pooled = replace(term.smoothing, span=np.inf, borrow=(1.0,) * len(plan.borrow))
+    if not may_vary(judge.problem, {j: problem.fixed[j] for j in term.predictors}):
+        return replace(problem, drifts={**problem.drifts, **_drift(judge.problem, pooled)})
     constant = replace(trial.local[k], degrees=(0,) * len(term.predictors), smoothing=pooled)
     judge(constant)
     chosen = search(judge, plan, trial.local[k], ladders=False)

@@ -1,0 +1,67 @@
+"""Score tests of whether a constant scale or shape might vary, which spare most searches.
+
+They are far more lenient than the search, so they decide nothing but whether it is run.
+"""
+
+import numpy as np
+
+from locallik_pm.base.arrays import Floats
+from locallik_pm.problems.local import LocalProblem
+from locallik_pm.tuning.guards import at_constants
+
+FEWEST_ROWS = 500  # With fewer, scores are far from normal in sum, and a search is cheap.
+MOST_BINS, ROWS_IN_BIN = 1024, 16
+# A chi-square is a hint at so many deviations above its mean. The search asks for over five.
+DEVIATIONS = 2.2
+ONE_BIN = 5.0  # Or one bin's is, at this much above the greatest that chance would give.
+
+
+def may_vary(problem: LocalProblem, values: dict[int, float]) -> bool:
+    """Tell whether the scores at constant `values` of a term's predictors show any pattern."""
+    geometry, weights = problem.geometry, problem.geometry.weights
+    is_plain = not (len(geometry.codes) or problem.rows.dependence or problem.stream)
+    if not is_plain or weights.count < FEWEST_ROWS:
+        return True
+    eta = at_constants(problem, {**problem.fixed, **values})
+    scores, information = problem.observations.derivatives(eta, problem.term.predictors)
+    if not np.isfinite(scores).all():
+        return True
+    for own, curvature in zip(scores, np.diagonal(information).T, strict=True):
+        centred = own - np.average(own, weights=weights.each)
+        variance = np.average(centred**2, weights=weights.squares)
+        # Heavy tails in some rows would hide a scale that collapses in others.
+        expected = np.average(curvature, weights=weights.each)
+        if problem.likelihood.limits[problem.term.predictors[0]] == np.inf and expected > 0:
+            variance = min(variance, expected)
+        sums = centred * weights.each, variance * weights.squares
+        if not variance > 0 or _in_bins(*sums) or _along_columns(geometry.columns, *sums):
+            return True
+    return False
+
+
+def _is_hint(statistic: float, freedom: int) -> bool:
+    return statistic > freedom + DEVIATIONS * np.sqrt(2 * freedom)
+
+
+def _in_bins(scores: Floats, variances: Floats) -> bool:
+    """Test ever larger runs of the rows, which in a geometry's order are near each other."""
+    bins = min(MOST_BINS, 2 ** int(np.log2(max(scores.size / ROWS_IN_BIN, 2))))
+    sums = np.add.reduceat([scores, variances], np.arange(bins) * scores.size // bins, axis=1)
+    while bins > 1:
+        squares = sums[0] ** 2 / sums[1]
+        # A small bin's sum is too skewed for its greatest to say much on the upper side.
+        lowest = squares[sums[0] < 0].max(initial=0.0)
+        if _is_hint(squares.sum(), bins - 1) or lowest > 2 * np.log(bins) + ONE_BIN:
+            return True
+        sums, bins = sums[:, ::2] + sums[:, 1::2], bins // 2
+    return False
+
+
+def _along_columns(columns: Floats, scores: Floats, variances: Floats) -> bool:
+    """Test a line and a parabola in each column, to which a few far rows matter most."""
+    for column in columns[np.ptp(columns, axis=1) > 0]:
+        line = (column - column.mean()) / column.std()
+        for shape in (line, line**2 - 1 - line * np.mean(line**3)):
+            if _is_hint((shape @ scores) ** 2 / (shape**2 @ variances or np.inf), 1):
+                return True
+    return False
