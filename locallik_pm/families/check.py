@@ -42,6 +42,13 @@ def check_family(family: Family | str, known: Mapping[str, float] | None = None)
     ------
     ValueError
         Naming everything that failed.
+
+    Examples
+    --------
+    >>> import pymc as pm
+    >>> import locallik_pm as ll
+    >>> gumbel = ll.Family.from_pymc(pm.Gumbel, links={"mu": "identity", "beta": "log"})
+    >>> ll.check_family(gumbel)  # Silent if all is well.
     """
     if isinstance(family, str):
         name = choose(family, catalogue.NAMES, "family")

@@ -25,6 +25,12 @@ class Interval:
         The ends; use ``np.inf`` for an open side.
     closed : bool
         Whether a finite end is itself a possible value.
+
+    Examples
+    --------
+    >>> import locallik_pm as ll
+    >>> print(ll.Interval(0, 1, closed=False))
+    values strictly between 0 and 1
     """
 
     lower: float = -np.inf
@@ -83,6 +89,12 @@ class Integers:
         The least value, or ``-np.inf``.
     upper : float or str
         The greatest value, ``np.inf``, or the name of the parameter that holds it.
+
+    Examples
+    --------
+    >>> import locallik_pm as ll
+    >>> print(ll.Integers(1, 6))
+    whole numbers from 1 to 6
     """
 
     lower: float = 0
