@@ -22,6 +22,7 @@ SHAPE_COST = 0.02  # A shape that runs off towards a limit gains little, and is 
 ANGLES, RANDOM_GUESSES = np.linspace(-np.pi, np.pi, 16), 200
 APART = 0.3  # In moderate changes: how far each part of a mixture starts from their middle.
 STRONG = 3.0  # In moderate changes: a skew from which no first step overshoots to the other side.
+FROM_LIMIT = 4.0  # Nearer to a shape's limit, the likelihood is too flat to start on.
 SCATTERED = 6  # Random starts, beside those along each axis.
 
 
@@ -34,6 +35,16 @@ def starting_point(problem: LocalProblem) -> tuple[Floats, Floats]:
         problem.fixed
     )
     return np.array([held.get(j, value) for j, value in enumerate(eta)]), unit
+
+
+def start_near(problem: LocalProblem, values: Floats) -> None:
+    """Let a term of scales and shapes start from given constants, unless that might trap it."""
+    likelihood, own = problem.likelihood, list(problem.term.predictors)
+    room = abs(likelihood.to_limit(values, own))
+    if 0 not in own and likelihood.unit_free[own].all() and room.min() > FROM_LIMIT:
+        eta = np.zeros(len(likelihood.eta))
+        eta[own] = values
+        cache_of(problem.rows).starts[_free(problem)] = eta, np.ones(eta.size)
 
 
 def is_searched(problem: LocalProblem) -> bool:
@@ -76,16 +87,19 @@ def blunt_base(problem: LocalProblem, base: Floats) -> Floats:
     return blunt
 
 
-def _suiting_all(problem: LocalProblem) -> tuple[Floats, Floats]:
+def _free(problem: LocalProblem) -> tuple[bool, ...]:
     # A location that another term gives is held. A scale is not: it must suit the constant too.
     own, rows = problem.term.predictors, problem.rows
     count, given = len(problem.likelihood.eta), problem.likelihood.family.init is not None
-    free = tuple(
+    return tuple(
         j in own or j not in rows.offsets or (0 in own and not given) for j in range(count)
     )
-    starts = cache_of(rows).starts
+
+
+def _suiting_all(problem: LocalProblem) -> tuple[Floats, Floats]:
+    starts, free = cache_of(problem.rows).starts, _free(problem)
     if free not in starts:
-        starts[free] = _search(rows, np.array(free))
+        starts[free] = _search(problem.rows, np.array(free))
     return starts[free]
 
 

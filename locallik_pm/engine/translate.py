@@ -13,7 +13,6 @@ from locallik_pm.families.prior import Landmarks, Prior
 from locallik_pm.problems.local import LocalProblem
 from locallik_pm.smoothing.basis import Basis, Shape, make_basis
 
-SPLIT_ROWS = 4000  # On fewer, a function for one scale or shape alone does not repay compiling.
 PINNED = 1e7  # Times the information of all rows: it holds a coefficient at 0, and is no collapse.
 WARM_ROWS = 15.0  # For each coefficient, where the objective may not be concave.
 
@@ -22,8 +21,7 @@ def model_of(problem: LocalProblem, best: Floats | None = None) -> Model:
     """Return the likelihood, its data and its starts: first the `best` constants, if known."""
     rows, basis = problem.rows, problem.basis
     likelihood, own = problem.likelihood, problem.term.predictors
-    repaid = 0 in own or problem.size > SPLIT_ROWS
-    function = likelihood.rows_in(own) if repaid else likelihood.rows.function
+    function = likelihood.rows_in(own) if 0 in own else problem.observations.function_in(own)
     count = len(likelihood.eta)
     columns = function.inputs - count
     places = {j: columns + k for k, j in enumerate(rows.offsets)}

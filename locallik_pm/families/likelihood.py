@@ -26,7 +26,6 @@ from locallik_pm.graphs.scalarize import flatten, scalarize
 
 MAX_PREDICTORS = 30
 Y_PROBES, KNOWN_PROBE = np.array([0.0, 1.0, 3.0]), 7.0  # Values that have no symmetry themselves.
-FEWEST_SPLIT = 3  # Parameters, from which a function for each one alone repays its compilation.
 
 
 class Block(NamedTuple):
@@ -273,7 +272,8 @@ class Likelihood:
 
     def rows_in(self, free: tuple[int, ...]) -> RowFunction:
         """Return the function of `rows`, less any work that the `free` predictors do not need."""
-        if len(self.blocks) < FEWEST_SPLIT or len(free) > 1:
+        # An exponential family's one or two parameters cost little more together than apart.
+        if len(self.blocks) < (3 if self.form else 2) or len(free) > 1:
             return self.rows.function
         if free not in self._partial_rows:
             (value, *derivatives), columns = self._row_graphs

@@ -17,7 +17,7 @@ from locallik_pm.engine.run import best_constants
 from locallik_pm.engine.start import starting_point
 from locallik_pm.fitting.constants import failure, telling_rows
 from locallik_pm.fitting.leave_out import RowFits, fit_halfway
-from locallik_pm.fitting.profile import Profile, Slopes, direct_slopes, whole_slopes
+from locallik_pm.fitting.profile import Profile, Slopes, direct_slopes, is_logarithm, whole_slopes
 from locallik_pm.fitting.shared import next_shared
 from locallik_pm.problems.local import LocalProblem
 from locallik_pm.problems.problem import Problem
@@ -27,6 +27,7 @@ ROUNDS, ROUNDS_OF_SEVERAL = 30, 8  # With one local term; and with more, which c
 # The log-likelihood that a round may still gain: a move of 0.002 standard errors, or of 0.2.
 TOLERANCE, TOLERANCE_OF_SEVERAL = 2e-6, 2e-2
 STALLED = 2e-3  # So small a gain, back and forth and no longer falling, is interpolation's error.
+SLIGHT_MOVE = 0.05  # In a log scale: too little to change which rows fall back.
 UNDAMPED = 12  # Rounds in which values that are going to settle have done so.
 RESTLESS = 2.0  # A gain in the last of all rounds, from values that cycle and will never settle.
 
@@ -55,6 +56,9 @@ def backfit(problem: Problem, rounds: int = ROUNDS) -> Problem:
                 break
             step = (shared.values - before.values) / np.sqrt(np.diag(shared.inverse))
             gain += float(step @ step) / 2
+            if guarded and not several and _is_settled(problem, before):
+                halfway[problem.constants] += (shared.values - before.values)[:, None]
+                return _with_dispersion(problem, fits, halfway)
             turned, last_step = step @ last_step < 0, step
             if turned and last / 2 < gain < STALLED:
                 break
@@ -65,10 +69,22 @@ def backfit(problem: Problem, rounds: int = ROUNDS) -> Problem:
                 problem = replace(problem, shared=shared._replace(values=values))
             if done == ROUNDS - 1 and gain > RESTLESS:
                 return replace(problem, shared=failure(NOT_CONVERGED, shared.values.size))
-        if gain < (TOLERANCE_OF_SEVERAL if several else TOLERANCE):
+        if gain < (TOLERANCE_OF_SEVERAL if several else STALLED if guarded else TOLERANCE):
             break
         last = gain
     return problem
+
+
+def _is_settled(problem: Problem, before: Shared) -> bool:
+    """Tell whether constants moved little, and the term would not follow them in any case."""
+    assert problem.shared is not None
+    is_near = abs(problem.shared.values - before.values).max() < SLIGHT_MOVE
+    return bool(is_near and not problem.shared.coupled and is_logarithm(problem).all())
+
+
+def _with_dispersion(problem: Problem, fits: RowFits, halfway: Floats) -> Problem:
+    rows, predictors = telling_rows(problem.observations, fits), problem.local[0].predictors
+    return problem.with_term(dispersion=problem.observations.dispersion(halfway, predictors, rows))
 
 
 def with_offsets(problem: Problem, terms: Iterable[int]) -> Problem:

@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from locallik_pm.base.arrays import Ints, thinned
+from locallik_pm.base.arrays import Floats, Ints, thinned
 from locallik_pm.base.status import NOT_CONVERGED, OK, UNBOUNDED
 from locallik_pm.engine.run import Job, solve
+from locallik_pm.engine.start import start_near
 from locallik_pm.families.prior import Prior
-from locallik_pm.fitting.leave_out import RowFits, log_scores
+from locallik_pm.fitting.leave_out import RowFits
 from locallik_pm.problems.local import Arranged, LocalProblem
 from locallik_pm.problems.observations import Observations
 from locallik_pm.problems.terms import Local, Shared
@@ -25,7 +26,8 @@ def telling_rows(observations: Observations, fits: RowFits) -> Ints:
 
     A row that the others reach only by extrapolation would pass its fit's error off as noise.
     """
-    fitted = log_scores(observations, fits)[1] == OK
+    values = observations.function_in([0])(*fits.eta, *observations.columns)[0]
+    fitted = (fits.status == OK) & (values > -np.inf)
     reached = fitted & (fits.leverage < GREATEST_LEVERAGE)
     return np.flatnonzero(reached if 2 * reached.sum() > fitted.sum() else fitted)
 
@@ -37,9 +39,17 @@ def failure(status: int, count: int) -> Shared:
 
 
 def fit_constants(
-    observations: Observations, rows: Ints, which: list[int], offsets: Any, prior: Prior | None
+    observations: Observations,
+    rows: Ints,
+    which: list[int],
+    offsets: Any,
+    prior: Prior | None,
+    near: Floats | None = None,
 ) -> Shared:
-    """Fit the predictors `which` to some rows. `offsets` has a value for every row."""
+    """Fit the predictors `which` to some rows. `offsets` has a value for every row.
+
+    Values that are known to be `near` spare the search for a start.
+    """
     count = len(which)
     if not rows.size:
         return failure(NOT_CONVERGED, count)
@@ -48,6 +58,8 @@ def fit_constants(
     arranged = Arranged(together, geometry, {j: values[rows] for j, values in offsets.items()})
     term = Local(tuple(which), (0,) * count, Smoothing(span=np.inf))
     pooled = LocalProblem(arranged, term, prior=prior)
+    if near is not None:
+        start_near(pooled, near)
     if 0 not in which and _lacks_noise(pooled):
         return failure(UNBOUNDED, count)
     solved = solve(pooled, np.zeros((1, 1)), Job(chosen=pooled.levels))

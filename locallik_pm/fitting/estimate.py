@@ -11,7 +11,7 @@ from locallik_pm.engine.driver import Solution
 from locallik_pm.engine.run import Job, allocate
 from locallik_pm.engine.start import starting_point
 from locallik_pm.fitting.constants import ROUNDING, SOLVER_ERROR
-from locallik_pm.fitting.fallback import solve_soundly
+from locallik_pm.fitting.fallback import sound_fit
 from locallik_pm.fitting.interpolate import MANY_TARGETS, at_many
 from locallik_pm.fitting.streaming.histogram import occupied
 from locallik_pm.fitting.streaming.windows import solve_on_all_rows
@@ -98,7 +98,9 @@ def _one_term(problem: LocalProblem, points: Floats, status: int) -> tuple[Solut
         for array in solved:
             array[:] = status if array is solved.status else np.nan
         return solved, np.zeros(len(points), bool)
-    return at_many(problem, points, lambda at: solve_soundly(problem, at, job)[0], job.chosen)
+    if job.chosen.size:
+        return at_many(problem, points, lambda at: sound_fit(problem, at)[0], job.chosen)
+    return at_many(problem, points, lambda at: solve_on_all_rows(problem, at, job), job.chosen)
 
 
 def _locate_without_noise(found: Estimate) -> None:

@@ -49,11 +49,20 @@ def solve_soundly(problem: LocalProblem, points: Floats, job: Job) -> tuple[Solu
     return out, [group for group in (*groups, (problem, pending)) if group[1].size]
 
 
+def sound_fit(problem: LocalProblem, points: Floats) -> tuple[Solution, Groups]:
+    """Return `solve_soundly` for the levels. A band on the last fit made finds it kept."""
+    kept, found = problem.kept.get("fit", (None, None))
+    if kept is None or not np.array_equal(kept, points):
+        found = solve_soundly(problem, points, Job(chosen=problem.levels))
+        problem.kept["fit"] = points.copy(), found
+    return found
+
+
 def groups_of(problem: LocalProblem, points: Floats) -> Groups:
     """Tell which problem each point is fitted under."""
     if problem.term.guard is None:
         return [(problem, np.arange(len(points)))]
-    return solve_soundly(problem, points, Job(chosen=problem.levels))[1]
+    return sound_fit(problem, points)[1]
 
 
 def _fallbacks(problem: LocalProblem) -> Iterator[LocalProblem]:

@@ -110,7 +110,7 @@ class _Pieces:
             share = ROUGH_ROWS * min(problem.smoothing.span or share, 1 / ROUGH_ROWS)
             side = _rough_sides(share, whole * problem.space.metric[:columns])
             most = ROUGH_SLACK * share * pending.size
-        cell_of, cells = _first_cells(place, side), np.indices(side).reshape(columns, -1).T
+        cell_of, cells = _first_cells(place, side), np.indices(side.tolist()).reshape(columns, -1).T
         while pending.size and side.max() < FINEST:
             counts = np.bincount(cell_of, minlength=len(cells))
             halved = counts > (SIDE - 1) ** columns

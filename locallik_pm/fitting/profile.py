@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from locallik_pm.base.arrays import Floats, Ints, Mask, in_pieces
+from locallik_pm.base.arrays import Floats, Ints, Mask, in_pieces, thinned
+from locallik_pm.engine.start import starting_point
 from locallik_pm.fitting.leave_out import fit_rows
 from locallik_pm.problems.problem import Problem
 
@@ -17,6 +18,7 @@ from locallik_pm.problems.problem import Problem
 # not quadratic over it.
 NUDGE, VAGUE = 0.05, 0.7
 AT_BOUND = 1e-6
+PROPORTIONAL = 1e-9  # Rounding, in the ratio of two scores.
 
 type Slopes = dict[int, Floats]  # By predictor, its derivatives, shaped (shared value, row).
 
@@ -129,10 +131,30 @@ def whole_slopes(problem: Problem) -> Slopes:
     none = np.zeros((changes.size, problem.observations.size))
     slopes = direct | {j: direct.get(j, none).copy() for j in problem.degrees}
     for k, term in enumerate(problem.local):
-        here = at_rows(problem, k)
-        for position, change in enumerate(changes):
-            if change:
-                moves = np.nan_to_num(at_rows(nudged(problem, position, change), k) - here)
-                for j in term.predictors:
-                    slopes[j][position] = problem.geometry.restore(moves[j]) / change
+        moving = [
+            p for p, change in enumerate(changes) if change and not is_blind_to(problem, k, p)
+        ]
+        here = at_rows(problem, k) if moving else none
+        for position in moving:
+            change = changes[position]
+            moves = np.nan_to_num(at_rows(nudged(problem, position, change), k) - here)
+            for j in term.predictors:
+                slopes[j][position] = problem.geometry.restore(moves[j]) / change
     return slopes
+
+
+def is_blind_to(problem: Problem, k: int, position: int) -> bool:
+    """Tell whether a shared value only scales a term's scores, as a normal's scale does."""
+    part, term = problem.part(k), problem.local[k]
+    if position >= len(problem.constants) or part.prior or term.penalty or term.ridge:
+        return False
+    rows, (start, unit) = thinned(np.arange(part.size)), starting_point(part)
+    # The levels must differ from row to row, as the factor may depend on them.
+    probes = start + NUDGE * unit * np.sin(np.arange(rows.size))[:, None]
+    eta = part.predictors(probes[:, part.basis.owner[part.levels]], rows)
+    before = part.observations.derivatives(eta, term.predictors, rows)[0]
+    eta[problem.constants[position]] += NUDGE
+    after = part.observations.derivatives(eta, term.predictors, rows)[0]
+    with np.errstate(all="ignore"):
+        factor = np.vdot(after, before) / np.vdot(before, before)
+        return bool(np.allclose(after, factor * before, PROPORTIONAL, 0))

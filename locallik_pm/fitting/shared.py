@@ -42,9 +42,8 @@ def next_shared(
     linear = np.arange(count) >= len(problem.constants)
     if problem.constants:
         offsets = problem.statement.offsets | {j: halfway[j] for j in problem.degrees}
-        held = fit_constants(
-            problem.observations, rows, problem.constants, offsets, problem.statement.prior
-        )
+        prior, start = problem.statement.prior, values[~linear] if before.inverse.any() else None
+        held = fit_constants(problem.observations, rows, problem.constants, offsets, prior, start)
         if held.status != OK:
             return failure(held.status, count)
         values[~linear] = held.values

@@ -9,8 +9,7 @@ from locallik_pm.base.arrays import Floats, Ints
 from locallik_pm.base.matrices import outer
 from locallik_pm.base.status import OK
 from locallik_pm.engine.driver import Solution
-from locallik_pm.engine.run import Job
-from locallik_pm.fitting.fallback import solve_soundly
+from locallik_pm.fitting.fallback import sound_fit
 from locallik_pm.fitting.influence import Influences, Projector
 from locallik_pm.fitting.interpolate import MANY_TARGETS, at_many
 from locallik_pm.fitting.streaming.windows import solve_on_all_rows
@@ -22,6 +21,8 @@ from locallik_pm.problems.local import LocalProblem
 
 METHODS = ("default", "hc3", "model")
 AT_LIMIT = 1e-6
+# In a larger window the family's variance has under 3% of the say, so its inverse Hessian will do.
+AMPLE_ROWS = 4000
 # Dependent rows cannot be compressed, so in windows this large even these are interpolated.
 DEAR_WINDOW, FEW_TARGETS = 20_000, 40
 
@@ -51,7 +52,7 @@ def term_uncertainty(
     def compute(at: Floats) -> TermUncertainty:
         fitted, groups = fit, [(problem, np.arange(len(at)))]
         if problem.term.guard or at is not points:
-            fitted, groups = solve_soundly(problem, at, Job(chosen=problem.levels))
+            fitted, groups = sound_fit(problem, at)
         pieces = []
         for own, targets in groups:
             # Pooled rows serve the plain windows alone.
@@ -126,8 +127,10 @@ def _of_problem(
         fit = unabsorbed(problem, fit, effects, chosen) if robust else fit
     limits, dispersion = problem.likelihood.limits[owners], problem.term.dispersion
     if method == "default" and dispersion and np.isinf(limits).all():
-        family = influences.summed(points, coef, False, False).covariance * dispersion
-        fit = fit._replace(covariance=steadied(problem, fit, family, owners[0]))
+        family, few = plain.inverse.copy(), ~(plain.n_eff > AMPLE_ROWS)
+        if few.any():
+            family[few] = influences.summed(points[few], coef[few], False, False).covariance
+        fit = fit._replace(covariance=steadied(problem, fit, family * dispersion, owners[0]))
     if dependent:
         fit, freedom = dependent.corrected(problem, points, fit, working, chosen, method == "hc3")
     if method in ("default", "model+bias"):

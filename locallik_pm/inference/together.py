@@ -10,9 +10,9 @@ from locallik_pm.base.status import OK
 from locallik_pm.engine.driver import EVALUATE, STEP, Solution
 from locallik_pm.engine.run import Job, allocate, solve
 from locallik_pm.fitting.estimate import Estimate
-from locallik_pm.fitting.fallback import solve_soundly
+from locallik_pm.fitting.fallback import sound_fit
 from locallik_pm.fitting.interpolate import at_many
-from locallik_pm.fitting.profile import is_logarithm, nudged, nudges
+from locallik_pm.fitting.profile import is_blind_to, is_logarithm, nudged, nudges
 from locallik_pm.inference.covariance import term_uncertainty
 from locallik_pm.problems.local import LocalProblem
 from locallik_pm.problems.problem import Problem
@@ -93,11 +93,15 @@ def _response(problem: Problem, k: int, points: Floats) -> Floats:
     shape = part.basis.owner.size, len(problem.shared_terms)
     if not (shared and shared.status == OK and shared.coupled):
         return np.zeros((len(points), *shape))
-    changes = {position: change for position, change in enumerate(nudges(problem)) if change}
+    changes = {
+        position: change
+        for position, change in enumerate(nudges(problem))
+        if change and not is_blind_to(problem, k, position)
+    }
     moved = {position: nudged(problem, position, c).part(k) for position, c in changes.items()}
 
     def compute(at: Floats) -> _Moves:
-        fit, groups = solve_soundly(part, at, Job(chosen=part.levels))
+        fit, groups = sound_fit(part, at)
         moves = np.zeros((len(at), *shape))
         for own, targets in groups:
             # One Newton step stays at this maximum, where a new search might find another.
@@ -108,6 +112,8 @@ def _response(problem: Problem, k: int, points: Floats) -> Floats:
                 moves[targets, :, position] = np.nan_to_num(coef - here) / change
         return _Moves(*fit[:4], fit.inverse, moves)
 
+    if not changes:
+        return np.zeros((len(points), *shape))
     return at_many(part, points, compute, part.levels)[0].moves
 
 

@@ -168,6 +168,11 @@ class LocalProblem(FromFields):
         return self.with_term(smoothing=replace(self.smoothing, **changes))
 
     @cached_property
+    def kept(self) -> dict[str, Any]:
+        """Room for results that are worth keeping as long as the problem is."""
+        return {}
+
+    @cached_property
     def space(self) -> Space:
         """The geometry under this smoothing."""
         return self.geometry.space(

@@ -12,9 +12,11 @@ from locallik_pm.base.arrays import Floats, Ints
 from locallik_pm.base.matrices import packed_index
 from locallik_pm.base.pickling import FromFields
 from locallik_pm.families.likelihood import Likelihood
+from locallik_pm.graphs.lowering import RowFunction
 from locallik_pm.smoothing.weights import Weights
 
 CORNER_RANGE = 2.0
+SPLIT_ROWS = 4000  # On fewer, a function for one predictor alone does not repay compiling.
 
 
 class Rows(Protocol):
@@ -95,9 +97,14 @@ class Observations(FromFields):
         """Return the rows' value, score and half Hessian, up to a constant in each value."""
         return self.likelihood.rows.function(*eta, *self.columns[:, rows])
 
+    def function_in(self, which: Any) -> RowFunction:
+        """Return a function like `evaluate`'s that may omit what some predictors do not need."""
+        likelihood = self.likelihood
+        return likelihood.rows_in((*which,)) if self.size > SPLIT_ROWS else likelihood.rows.function
+
     def derivatives(self, eta: Floats, which: Any, rows: Any = slice(None)) -> list[Floats]:
         """Return the score and the negated Hessian in some predictors, with the rows last."""
-        outputs = self.evaluate(eta, rows)
+        outputs = self.function_in(which)(*eta, *self.columns[:, rows])
         cells = np.array([[packed_index(a, b) for b in which] for a in which])
         return [outputs[1 + np.array(which)], -outputs[1 + len(eta) + cells]]
 

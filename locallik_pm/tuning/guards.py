@@ -76,7 +76,7 @@ def guard_for(problem: LocalProblem, constants: list[int]) -> Guard | None:
 
 def _supported(problem: LocalProblem, eta: Floats, spread: float) -> Floats:
     """Return how far the location can go each way before every row pulls it back."""
-    marks = (problem.observations.evaluate(eta)[1], problem.observations.data[0], eta[0])
+    marks = (problem.observations.derivatives(eta, [0])[0][0], problem.observations.data[0], eta[0])
     rows = np.r_[[find(mark) for mark in marks for find in (np.argmin, np.argmax)]]
     rows = rows.repeat(PROBES.size)
     moved = eta[:, rows]

@@ -139,7 +139,8 @@ class Judge:
         rows = rows[:: rows.size // MOST_ROWS + 1]
         given = {j: own for j, own in problem.rows.offsets.items() if j in which}
         offsets = {j: eta for j, eta in enumerate(fits.eta) if j not in which} | given
-        found = fit_constants(problem.observations, rows, which, offsets, problem.prior)
+        near = self.constants and self.constants.values
+        found = fit_constants(problem.observations, rows, which, offsets, problem.prior, near)
         for j, value in zip(which, found.values, strict=True):
             fits.eta[j] = value + given.get(j, 0.0)
         return found

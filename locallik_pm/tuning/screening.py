@@ -98,7 +98,7 @@ def _outliers(problem: LocalProblem, rows: Ints) -> Mask:
     if constants.status != OK:
         return found
     eta = at_constants(problem, dict(enumerate(constants.values)))
-    score = problem.observations.evaluate(eta[:, rows], rows)[1]
+    [score], _ = problem.observations.derivatives(eta[:, rows], [0], rows)
     jumps = np.pad(abs(np.diff(score)), 1, "edge")
     suspects = np.argpartition(-np.minimum(jumps[1:], jumps[:-1]), MOST_OUTLIERS)[:MOST_OUTLIERS]
     around = suspects[:, None] + NEIGHBOURS
