@@ -8,29 +8,22 @@ import numpy as np
 import xarray as xr
 
 from locallik_pm.base.arrays import Floats
-from locallik_pm.base.messages import probability, refuse_rows
+from locallik_pm.base.messages import probability
 from locallik_pm.base.status import NAMES, warn_of_failures
-from locallik_pm.families.discrete import poisson
 from locallik_pm.fitting.estimate import Estimate, estimate
 from locallik_pm.inference import bands
 from locallik_pm.inference.gaussian import Gaussian
-from locallik_pm.inputs.columns import split_columns
-from locallik_pm.inputs.streams import read_model
+from locallik_pm.inputs.density import COUNTS, read_points, refuse_outside
+from locallik_pm.inputs.specification import Specification
 from locallik_pm.inputs.targets import GRID, read_targets
-from locallik_pm.problems.points import Cells, cells_for, resolved_span, with_cells
-from locallik_pm.problems.problem import Choices, Problem
+from locallik_pm.problems.points import Cells
+from locallik_pm.problems.problem import Choices
 from locallik_pm.results.labels import Labels
 from locallik_pm.results.state import State
 from locallik_pm.storage import format1, payload, pickles
-from locallik_pm.tuning.windows import choose_smoothing
+from locallik_pm.tuning.density import DensityPlan, Layout
 
-# The fewest and most cells along each axis, by the number of columns.
-CELLS, SEARCH_CELLS = {1: (4000, 400_000), 2: (180, 600)}, {1: (400, 8000), 2: (48, 120)}
-POINTS_IN_A_CELL = 4  # In the search: more points resolve finer detail, which the cells follow.
-MARGIN, SEARCH_MARGIN = 10.0, 0.1  # How far the cells extend, in ranges of the points.
-# A search for a start would see only points, which have no exposure.
-COUNTS = replace(poisson, init={"mu": 0.1}, recipe=None)
-NARROWEST = 0.04  # Below this span, leave-one-out rewards spikes on rounded or tied points.
+SIDE = GRID // 5  # Targets along each of two columns: enough for smooth contours.
 
 
 class LocalDensity:
@@ -46,8 +39,30 @@ class LocalDensity:
     support : tuple or sequence of tuple, optional
         ``(lower, upper)`` for each column, with None for an open side.
     degree : int
-    span, neighbors, bandwidth, kernel, scale, period, dropna : optional
+    span, neighbors, bandwidth, kernel, period, dropna : optional
         As for `LocalLikelihood`.
+    scale : bool, sequence or dict
+        As for `LocalLikelihood`. With True, windows of a span or of neighbours also lean along two
+        columns that are strongly correlated.
+    weights : array-like, optional
+        Non-negative case weights, such as a survey's. Only `intensity` depends on their overall
+        scale. A span still counts points, so whole weights equal repeated points in the estimate
+        at a given `bandwidth`, but not in its band.
+    counts : array-like, optional
+        How many times each point was seen. All results are those of the points repeated.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import locallik_pm as ll
+    >>> x = np.random.default_rng(0).exponential(size=2000)
+    >>> ll.LocalDensity(x, support=(0, None)).fit([0.5, 2]).density.values.round(1)
+    array([0.6, 0.1])
+
+    With each point weighted by its size, the density is x exp(-x):
+
+    >>> ll.LocalDensity(x, support=(0, None), weights=x).fit([0.5, 3.5]).density.values.round(1)
+    array([0.3, 0.1])
     """
 
     def __init__(
@@ -61,32 +76,17 @@ class LocalDensity:
         bandwidth: Any = None,
         kernel: Any = "tricube",
         scale: Any = True,
+        weights: Any = None,
+        counts: Any = None,
         period: Any = None,
         dropna: bool = False,
     ) -> None:
-        options = {k: v for k, v in locals().items() if k not in ("self", "x", "support")}
-        rows = max((len(values) for _, values in split_columns(x, "x")[0]), default=0)
-        self._specification = specification = read_model(
-            x, np.ones(rows), family=COUNTS, serial=False, **options
-        )
-        columns = specification.covariates.columns
-        if len(columns) > 2 or specification.covariates.categorical:
-            raise ValueError("x must be one or two columns of numbers, dates or durations")
-        if not np.ptp(specification.statement.geometry.limits, axis=0).all():
-            raise ValueError("x has a column with a single value, so it has no density")
-        self._support = self._read_support(support)
-        self._refuse_outside(specification.covariates.points(columns), "x")
-        smoothing = specification.plan.first_candidate().smoothing
-        if not (
-            specification.statement.geometry.space(smoothing).metric.any() or self._has_global_fit
-        ):
-            raise ValueError(
-                f"A global log density of degree {degree} has no finite mass on an open support; "
-                "give support=, or a degree of 2"
-            )
+        arguments = {name: value for name, value in locals().items() if name != "self"}
+        self._specification, self._support = read_points(**arguments)
+        self._plan.check()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        content = _content(self._specification, *vars(self).get("_settled", ()))
+        content = _content(self._specification, vars(self).get("_layout"))
         return pickles.reduced("density", content | {"support": self._support})
 
     def __setstate__(self, old: dict[str, Any]) -> None:
@@ -94,98 +94,80 @@ class LocalDensity:
         content = format1.pickled_density(old["_specification"], old.get("_problem"))
         vars(self).update(vars(from_content(content | {"support": old["_support"]})))
 
-    def _read_support(self, support: Any) -> Floats:
-        columns = self._specification.covariates.columns
-        pairs = np.full((len(columns), 2), None) if support is None else np.array(support, object)
-        if pairs.shape not in ((len(columns), 2), (2 * len(columns),)) or pairs.ndim < len(columns):
-            raise ValueError(
-                "support must be (lower, upper) for each column of x, with None for an open side"
-            )
-        ends = np.array(
-            [
-                [
-                    open_ if end is None or end == open_ else c.coding.encode([end], "support")[0]
-                    for end, open_ in zip(pair, (-np.inf, np.inf), strict=True)
-                ]
-                for c, pair in zip(columns, pairs.reshape(-1, 2), strict=True)
-            ]
-        )
-        if not (ends[:, 0] < ends[:, 1]).all():
-            raise ValueError(f"support must have each lower end below its upper, not {support!r}")
-        return ends
-
-    def _refuse_outside(self, points: Floats, name: str) -> None:
-        outside = ((points < self._support[:, 0]) | (points > self._support[:, 1])).any(axis=1)
-        refuse_rows(
-            outside, name, "point{s} outside the support", "; remove them, or widen support"
-        )
+    @cached_property
+    def _plan(self) -> DensityPlan:
+        given = self._specification
+        return DensityPlan(given.statement, given.plan, self._support, given.options.scale is True)
 
     @cached_property
-    def _settled(self) -> tuple[Problem, Cells]:
-        points, plan = self._specification.statement, self._specification.plan
-        geometry, term = points.geometry, plan.first_candidate()
-        columns = len(geometry.columns)
-        if plan.automatic:
-            count = (geometry.size / POINTS_IN_A_CELL) ** (1 / columns)
-            count = int(np.clip(count, *SEARCH_CELLS[columns]))
-            cells = cells_for(
-                geometry, term.smoothing, self._support, (count, count), SEARCH_MARGIN
-            )
-            coarse = with_cells(points, cells)
-            narrowest = max(NARROWEST, resolved_span(coarse.geometry, plan.scale))
-            chosen = choose_smoothing(
-                coarse, replace(plan, learn_scale=False, narrowest=narrowest, plain=True)
-            )
-            span = min(
-                chosen.local[0].smoothing.span or 1.0, np.inf if self._has_global_fit else 1.0
-            )
-            term = replace(plan, span=span).first_candidate()
-        cells = cells_for(geometry, term.smoothing, self._support, CELLS[columns], MARGIN)
-        return Problem(with_cells(points, cells), (term,)), cells
-
-    @property
-    def _has_global_fit(self) -> bool:
-        """Tell whether one polynomial can be a log density over the whole support."""
-        degree, ends = self._specification.plan.degrees[0], np.isfinite(self._support)
-        closed = ends.any(axis=1) if degree else ends.all(axis=1)
-        periodic = self._specification.statement.geometry.period > 0
-        return degree > 1 or bool((closed | periodic).all())
+    def _layout(self) -> Layout:
+        return self._plan.settle()
 
     @property
     def span(self) -> float | None:
-        """The span, given or chosen."""
-        return self._settled[0].local[0].smoothing.span
+        """The span, given or chosen.
+
+        Examples
+        --------
+        >>> import locallik_pm as ll
+        >>> ll.LocalDensity([1, 2, 4, 7, 8, 9], span=0.8).span
+        0.8
+        """
+        return self._layout.problem.local[0].smoothing.span
 
     def fit(self, at: Any = None) -> "DensityFit":
-        """Estimate the density at each target: by default, on a grid over the data."""
+        """Estimate the density at each target.
+
+        Parameters
+        ----------
+        at : array-like, optional
+            Targets, with the columns of x. By default, a grid over the points.
+
+        Returns
+        -------
+        DensityFit
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import locallik_pm as ll
+        >>> ll.LocalDensity(np.random.default_rng(0).normal(size=500)).fit()
+        DensityFit at 200 targets
+        """
         specification = self._specification
         columns, _ = read_targets(specification, at)
         if at is None and len(columns) == 2:
-            grid = np.meshgrid(
-                *(np.linspace(c.values.min(), c.values.max(), GRID // 5) for c in columns),
-                indexing="ij",
-            )
+            kept = (column.values[specification.used] for column in columns)
+            grid = np.meshgrid(*(np.linspace(v.min(), v.max(), SIDE) for v in kept), indexing="ij")
             columns = [
                 replace(c, values=values.ravel()) for c, values in zip(columns, grid, strict=True)
             ]
         points = specification.covariates.points(columns)
-        self._refuse_outside(points, "at")
-        problem, cells = self._settled
-        found = estimate(problem, points)
+        refuse_outside(points, self._support, "at")
+        found = estimate(self._layout.problem, points @ self._layout.shear.T)
         warn_of_failures(found.status)
-        return DensityFit(found, Labels(specification, columns), cells)
+        return DensityFit(found, Labels(specification, columns), self._layout)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class DensityFit:
-    """The estimate at each target. `LocalDensity.fit` makes one."""
+    """The estimate at each target. `LocalDensity.fit` makes one.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import locallik_pm as ll
+    >>> x = np.random.default_rng(0).normal(size=(500, 2))
+    >>> ll.LocalDensity(x, span=0.7).fit([[0, 0], [1, 1]])
+    DensityFit at 2 targets
+    """
 
     _estimate: Estimate
     _labels: Labels
-    _cells: Cells
+    _layout: Layout
 
     def __reduce__(self) -> tuple[Any, ...]:
-        content = _content(self._labels.specification, self._estimate.problem, self._cells)
+        content = _content(self._labels.specification, self._layout)
         found = {"targets": self._labels.columns, "arrays": self._estimate.arrays}
         return pickles.reduced("density", content | found)
 
@@ -204,32 +186,84 @@ class DensityFit:
 
     @property
     def density(self) -> xr.DataArray:
-        """The probability density; per day for dates."""
+        """The probability density; per day for dates.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import locallik_pm as ll
+        >>> x = np.random.default_rng(0).normal(size=2000)
+        >>> ll.LocalDensity(x).fit([0, 1]).density.values.round(2)
+        array([0.4 , 0.24])
+        """
         return self._labels.array(self._value(self._estimate.coef), "density")
 
     @property
     def intensity(self) -> xr.DataArray:
-        """The expected number of points per unit of x."""
-        return (self.density * self._labels.specification.size).rename("intensity")
+        """The expected number of points per unit of x; with `weights`, their expected total.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import locallik_pm as ll
+        >>> x = np.arange(0.05, 10, 0.1)
+        >>> ll.LocalDensity(x, support=(0, 10), span=0.5).fit([2, 5]).intensity.values.round()
+        array([10., 10.])
+        """
+        specification = self._labels.specification
+        weights = specification.table.values("weights")
+        total = specification.size if weights is None else weights.sum()
+        return (self.density * total).rename("intensity")
 
     @property
     def status(self) -> xr.DataArray:
-        """As for `Fit.status`."""
+        """As for `Fit.status`.
+
+        Examples
+        --------
+        >>> import locallik_pm as ll
+        >>> ll.LocalDensity([1, 2, 4, 7, 8, 9], bandwidth=6).fit([3, 6]).status.values.tolist()
+        ['ok', 'ok']
+        """
         return self._labels.array(NAMES[self._estimate.status], "status")
 
     def band(self, prob: float = 0.95) -> xr.Dataset:
-        """Return a pointwise band on the density: ``lower``, ``estimate`` and ``upper``."""
+        """Return a pointwise band on the density.
+
+        Parameters
+        ----------
+        prob : float
+            The coverage.
+
+        Returns
+        -------
+        xarray.Dataset
+            ``lower``, ``estimate`` and ``upper``.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import locallik_pm as ll
+        >>> x = np.random.default_rng(0).normal(size=2000)
+        >>> band = ll.LocalDensity(x, span=0.7).fit([0]).band()
+        >>> round(band.lower.item(), 2), round(band.upper.item(), 2)
+        (0.36, 0.43)
+        """
         # The cells are not observations, so the variance is the Poisson process's own.
-        gaussian = Gaussian.around(self._estimate, np.zeros(1, np.int64), "model+bias")
+        found, method = self._estimate, "model+bias"
+        if found.problem.geometry.weights.case is not None:  # That knows nothing of weights.
+            found, method = replace(found, problem=self._layout.for_sandwich()), "default"
+        gaussian = Gaussian.around(found, np.zeros(1, np.int64), method)
         return self._labels.band(
             bands.band(gaussian, [bands.Curve(self._value)], probability(prob, "prob"), False), prob
         )
 
 
-def _content(specification: Any, problem: Any = None, cells: Any = None) -> dict[str, Any]:
-    content = payload.model_content(State(specification, problem and Choices(problem.local)))
+def _content(specification: Specification, layout: Layout | None) -> dict[str, Any]:
+    choices = Choices(layout.problem.local) if layout else None
+    content = payload.model_content(State(specification, choices))
     content["options"]["family"] = "poisson"
-    return content | {"cells": cells}
+    return content | ({"cells": layout.cells, "shear": layout.shear} if layout else {})
 
 
 def from_content(content: dict[str, Any]) -> Any:
@@ -240,9 +274,10 @@ def from_content(content: dict[str, Any]) -> Any:
     if not state.choices:
         return density
     cells = Cells(*content["cells"])
-    problem = Problem(with_cells(state.specification.statement, cells), state.choices.local)
+    shear = content.get("shear", np.eye(len(cells.centres)))
+    layout = Layout.of(state.specification.statement, state.choices.local, cells, shear)
     if "arrays" in content:
         labels = Labels(state.specification, content["targets"])
-        return DensityFit(Estimate(problem, **content["arrays"]), labels, cells)
-    vars(density)["_settled"] = problem, cells
+        return DensityFit(Estimate(layout.problem, **content["arrays"]), labels, layout)
+    vars(density)["_layout"] = layout
     return density
