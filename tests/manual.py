@@ -88,9 +88,11 @@ def agree(written, printed, noise=0.0):
 
 
 def _shrink(picture):
-    Image.open(picture).convert("RGB").quantize(COLOURS, Image.Quantize.FASTOCTREE).save(
-        picture, optimize=True
-    )
+    """Keep a palette of a few colours, which takes a quarter of the space."""
+    image = Image.open(picture).convert("RGB").quantize(COLOURS, Image.Quantize.FASTOCTREE)
+    # The palette holds averages, which would leave the background a shade off white.
+    image.putpalette([255 if level > 250 else level for level in image.getpalette()])
+    image.save(picture, optimize=True)
 
 
 def redraw(path):
