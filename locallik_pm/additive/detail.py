@@ -7,7 +7,7 @@ from locallik_pm.additive.expansion import Expansion
 FEWEST_BINS, MOST_BINS, FEWEST_ROWS = 16, 1024, 6
 # A bin costs 2 in chi-square, as in AIC. Chance then leaves a gain of under this.
 CLEAR = 20.0
-DF_IN_A_WINDOW = (4.0, 8.0)  # About the degrees of freedom times the span, by columns.
+DF_IN_A_WINDOW = (4.0, 8.0, 14.0)  # About the degrees of freedom times the span, by columns.
 
 
 def span_for_detail(here: Expansion, k: int) -> float | None:

@@ -6,6 +6,7 @@ import numpy as np
 
 from locallik_pm.base.arrays import Floats, Ints
 from locallik_pm.compiled.jit import compiled
+from locallik_pm.compiled.vectors import add_multiple, dot, multiply
 from locallik_pm.engine.dependent.frame import Frame, fill_frame
 from locallik_pm.engine.linear import cholesky, solve_factored
 
@@ -57,8 +58,13 @@ def _sum_products(left: Any, middle: Floats, right: Any, paired: Ints, out: Floa
 
 
 @compiled
-def fill_smoother(frame: Frame, information: Floats, ridge: Floats, out: Floats) -> None:
-    """Write each node's weight in each target's level, per unit of that node's score."""
+def fill_smoother(
+    frame: Frame, order: Ints, information: Floats, ridge: Floats, out: Floats
+) -> None:
+    """Write each node's weight in each target's level, per unit of that node's score.
+
+    `order` tells where each of the frame's nodes stands in `information` and in `out`.
+    """
     count, design, window = frame.basis.owner.size, frame.design, frame.window
     factor, bread, moving = np.empty((count, count)), np.empty(count), np.ones(count, np.bool_)
     for t in range(len(frame.targets)):
@@ -68,24 +74,22 @@ def fill_smoother(frame: Frame, information: Floats, ridge: Floats, out: Floats)
             peak = max(peak, window.weight[i])
         if not peak > 0:
             continue
+        kernel, weighted, line = window.weight, window.square, window.spare
+        for i in range(size):
+            kernel[i] *= 1.0 / peak
+            weighted[i] = kernel[i] * information[order[window.rows[i]]]
         for a in range(count):
-            for i in range(size):
-                window.spare[i] = (
-                    window.weight[i] / peak * information[window.rows[i]] * design[a, i]
-                )
+            multiply(weighted, design[a], line, size)
             for b in range(a + 1):
-                total = 0.0
-                for i in range(size):
-                    total += window.spare[i] * design[b, i]
-                factor[a, b] = total
+                factor[a, b] = dot(line, design[b], size)
             factor[a, a] += ridge[t, a] + (
                 SLIGHT_RIDGE * (factor[0, 0] + factor[a, a]) if a else 0.0
             )
             bread[a] = 0.0 if a else 1.0
         if cholesky(factor, moving, 0.0):
             solve_factored(factor, bread)
+            line[:size] = 0.0
+            for a in range(count):
+                add_multiple(bread[a], design[a], line, size)
             for i in range(size):
-                total = 0.0
-                for a in range(count):
-                    total += bread[a] * design[a, i]
-                out[t, window.rows[i]] = total * window.weight[i] / peak
+                out[t, order[window.rows[i]]] = line[i] * kernel[i]

@@ -22,12 +22,13 @@ from locallik_pm.smoothing.geometry import Geometry, wrap
 from locallik_pm.smoothing.weights import Weights
 
 EVEN = 0.3  # The share of the knots that go by distance. The rest go by the rows' ranks.
-# For one column and for two: the nodes that a window should hold, and the fewest that can judge it.
-WANTED, FEWEST = (8.0, 22.0), (4.0, 11.0)
+# By the number of columns: the nodes that a window should hold, and the fewest that can judge it.
+WANTED, FEWEST = (8.0, 22.0, 40.0), (4.0, 11.0, 20.0)
 IF_GIVEN = (40.0, 30.0)  # With no search to pay for, the mesh can be finer.
-FIRST_MOST = 56  # Knots before a search. A term that needs more gets them then.
-MOST = (1024, 1100)  # Nodes for one term.
-FINER = (2.0, 1.4)  # On the knots of each column, at a refinement.
+# Knots before a search: a factor, a power of the rows, and a limit. More come as they are needed.
+FIRST_KNOTS = ((8.0, 0.21, 56), (4.5, 0.14, 32), (3.0, 0.1, 9))
+MOST = (1024, 1100, 1400)  # Nodes for one term.
+FINER = (2.0, 1.4, 1.25)  # On the knots of each column, at a refinement.
 LARGER = (
     0.8  # A quantile of the nodes' rows. A value that most rows tie at is one node in any mesh.
 )
@@ -44,9 +45,8 @@ class Mesh:
     @staticmethod
     def first(smooth: Smooth) -> "Mesh":
         """Return one that is fine enough for most truths, which more rows show in more detail."""
-        rows = smooth.geometry.weights.count
-        count = 8 * rows**0.21 if len(smooth.geometry.columns) == 1 else 4.5 * rows**0.14
-        return Mesh._of(smooth, round(min(count, FIRST_MOST)))
+        factor, power, most = FIRST_KNOTS[len(smooth.geometry.columns) - 1]
+        return Mesh._of(smooth, round(min(factor * smooth.geometry.weights.count**power, most)))
 
     @staticmethod
     def _of(smooth: Smooth, count: int) -> "Mesh":
@@ -169,8 +169,7 @@ class Mesh:
         ridge = np.outer(np.broadcast_to(ridge, len(points)), basis.parent >= 0)
         out, nothing = np.zeros((len(points), self.size)), np.empty((0, self.size))
         for piece, frame in frames_in(space, smoothing.kernel, nothing, basis, targets):
-            fill_smoother(frame, information[geometry.order], ridge[piece], out[piece])
-        out = geometry.restore(out)
+            fill_smoother(frame, geometry.order, information, ridge[piece], out[piece])
         # A window within one run of ties may miss that run's node, which is then its mean.
         if (missed := np.flatnonzero(~out.any(axis=1))).size:
             near = self.carry(points[missed]).toarray()

@@ -10,7 +10,7 @@ from locallik_pm.additive.design import Design
 from locallik_pm.additive.detail import span_for_detail
 from locallik_pm.additive.equations import Equations, smoother_of
 from locallik_pm.additive.expansion import Expansion
-from locallik_pm.additive.mesh import Mesh
+from locallik_pm.additive.mesh import MOST, Mesh
 from locallik_pm.additive.model import Additive, Place, Smooth
 from locallik_pm.additive.noise import expected, working
 from locallik_pm.additive.scoring import converged, first_guess, length_of, stepped, with_constants
@@ -19,7 +19,7 @@ from locallik_pm.additive.solution import Fitted
 from locallik_pm.base.status import NOT_CONVERGED, OK, UNBOUNDED
 from locallik_pm.fitting.effects import with_neighbours
 from locallik_pm.problems.dependence import Correlations
-from locallik_pm.problems.problem import Problem, Statement
+from locallik_pm.problems.problem import Problem
 from locallik_pm.problems.terms import Local
 from locallik_pm.tuning.completion import completed
 from locallik_pm.tuning.guards import guard_for
@@ -226,23 +226,27 @@ def _one_term(model: Additive) -> Fitted | None:
     return fitted if fitted.here.value > -np.inf else None
 
 
-def surface_on_nodes(statement: Statement, plan: Plan) -> Local | None:
-    """Return the location's term for a large plain surface, chosen on nodes and not at each row.
+def surface_on_nodes(problem: Problem, k: int, plan: Plan) -> Local | None:
+    """Return the k-th term of a large plain surface, chosen on nodes and not at each row.
 
     It is None for any other problem, and where the surface has detail finer than the nodes.
     """
-    geometry, likelihood = statement.geometry, statement.likelihood
-    is_surface = len(geometry.columns) == 2 and not len(geometry.codes) and geometry.size > LARGE
-    is_regular = likelihood.form and likelihood.links and not likelihood.blocks[0].vector
+    statement, geometry, likelihood = problem.statement, problem.geometry, problem.likelihood
+    term, family = problem.local[k], likelihood.family
+    is_surface = 1 < len(geometry.columns) <= len(MOST) and not len(geometry.codes)
+    is_regular = likelihood.links and not (likelihood.blocks[0].vector or family.rugged)
     is_plain = not (statement.prior or statement.dependence or len(statement.rows.held.regressors))
-    if not (is_surface and is_regular and is_plain and 0 in plan.degrees and not plan.spans):
+    is_alone = len(term.predictors) == 1 and len(plan.degrees) == len(likelihood.eta)
+    if not (is_surface and is_regular and is_plain and is_alone) or geometry.size <= LARGE:
         return None
-    place = Place(slice(None), geometry.restore(geometry.columns).T, None)
-    smooth = Smooth(0, place, geometry, replace(plan, degrees={0: plan.degrees[0]}), carrier=0)
-    ones = sparse.csr_array(np.ones((geometry.size, 1)))
-    if (
-        fitted := piloted(Additive(statement, [ones] * len(likelihood.eta), [smooth]))
-    ).status != OK:
+    [j], place = term.predictors, Place(slice(None), geometry.restore(geometry.columns).T, None)
+    others = {own: values for own, values in problem.at_rows.items() if own != j}
+    smooth = Smooth(j, place, geometry, replace(plan, degrees={j: term.degrees[0]}), carrier=j)
+    ones = [sparse.csr_array(np.ones((geometry.size, 1)))] * len(likelihood.eta)
+    if (fitted := piloted(Additive(statement.shifted(others), ones, [smooth]))).status != OK:
         return None
-    [term], [mesh] = (fitted := chosen(fitted)).terms, fitted.design.meshes
-    return term if (term.smoothing.span or 0.0) > RESOLVED * mesh.narrowest else None
+    [found], [mesh] = (fitted := chosen(fitted)).terms, fitted.design.meshes
+    if not (found.smoothing.span or 0.0) > RESOLVED * mesh.narrowest:
+        return None
+    dispersion = float(fitted.here.dispersion[j]) if term.guard else None
+    return replace(term, degrees=found.degrees, smoothing=found.smoothing, dispersion=dispersion)

@@ -24,7 +24,7 @@ from locallik_pm.smoothing.forest import own_shares
 from locallik_pm.smoothing.windows import call_kernel
 
 # One step is not trusted beyond this change in a row's log-likelihood, or this leverage.
-GREATEST_CHANGE, GREATEST_LEVERAGE = 0.05, 0.3
+GREATEST_CHANGE, CHANGE_IF_ROUGH, GREATEST_LEVERAGE = 0.05, 0.2, 0.3
 INTERPOLATED = 0.9  # A row of this leverage has no residual to speak of.
 LONGEST_STEP = 1.0  # On a logarithm's scale, beyond which one step says little.
 LONGEST_FOR_GROUP = 3.0  # The same, where a step is all that there is.
@@ -65,7 +65,8 @@ def fit_rows(problem: LocalProblem, leave_out: bool) -> RowFits:
     eta = fitted.copy() if is_dependent else fitted
     eta[local] -= step
     slight = abs(leverage) < GREATEST_LEVERAGE * np.sqrt(len(step))
-    again = np.flatnonzero(~(slight & (abs(change) < GREATEST_CHANGE)) & (status == OK))
+    greatest = CHANGE_IF_ROUGH if problem.rough else GREATEST_CHANGE
+    again = np.flatnonzero(~(slight & (abs(change) < greatest)) & (status == OK))
     if again.size:
         status[again], eta[:, again], _ = out_of_bag(problem, again)
     if is_dependent:

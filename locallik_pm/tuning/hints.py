@@ -11,6 +11,7 @@ from locallik_pm.tuning.guards import at_constants
 
 FEWEST_ROWS = 500  # With fewer, scores are far from normal in sum, and a search is cheap.
 MOST_BINS, ROWS_IN_BIN = 1024, 16
+MOST_RUNS, ROWS_IN_RUN = 32, 200  # In which a variance is measured.
 # A chi-square is a hint at so many deviations above its mean. The search asks for over five.
 DEVIATIONS = 2.2
 ONE_BIN = 5.0  # Or one bin's is, at this much above the greatest that chance would give.
@@ -28,15 +29,21 @@ def may_vary(problem: LocalProblem, values: dict[int, float]) -> bool:
         return True
     for own, curvature in zip(scores, np.diagonal(information).T, strict=True):
         centred = own - np.average(own, weights=weights.each)
-        variance = np.average(centred**2, weights=weights.squares)
+        variance = _nearby_mean(centred**2, weights.squares)
         # Heavy tails in some rows would hide a scale that collapses in others.
         expected = np.average(curvature, weights=weights.each)
         if problem.likelihood.limits[problem.term.predictors[0]] == np.inf and expected > 0:
-            variance = min(variance, expected)
+            variance = np.full(own.size, min(np.average(variance, weights=weights.squares), expected))
         sums = centred * weights.each, variance * weights.squares
-        if not variance > 0 or _in_bins(*sums) or _along_columns(geometry.columns, *sums):
+        if not variance.min() > 0 or _in_bins(*sums) or _along_columns(geometry.columns, *sums):
             return True
     return False
+
+
+def _nearby_mean(values: Floats, weight: Floats) -> Floats:
+    """Average over runs of rows. What a row tells of a shape depends on its location."""
+    run = np.arange(values.size) * min(values.size // ROWS_IN_RUN + 1, MOST_RUNS) // values.size
+    return (np.bincount(run, values * weight) / np.bincount(run, weight))[run]
 
 
 def _is_hint(statistic: float, freedom: int) -> bool:

@@ -6,7 +6,6 @@ term only on clear evidence, and if any does, the location is chosen again besid
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -37,15 +36,17 @@ PILOT_SPAN, PILOT_ROUNDS = 0.5, 5  # For shared values that the user named, befo
 FEW_VALUES = 3  # A column with so few makes narrow windows rank deficient, but for a slight ridge.
 SLIGHT_SHRINKAGE = 1e-4
 
+type Shortcut = Callable[[Problem, int, Plan], Local | None]  # For a problem's k-th term.
+
 
 def choose_smoothing(
     statement: Statement,
     plan: Plan,
-    quickly: Callable[[Statement, Plan], Local | None] | None = None,
+    quickly: Shortcut = lambda *_: None,
 ) -> Problem:
     """Return the problem with all that the plan leaves open chosen, ready for `backfit`.
 
-    The location's term is searched for unless it can be chosen `quickly`.
+    A term is searched for at each row unless it can be chosen `quickly`.
     """
     problem = Problem(statement, (plan.first_candidate(),))
     if not plan.is_open:
@@ -82,7 +83,7 @@ def _doubled(term: Local) -> Local:
     return with_span(term, min(2 * span, 1.0)) if term.guard and span and span < 1 else term
 
 
-def _own_windows(joint: Problem, plan: Plan, quickly: Any) -> Problem:
+def _own_windows(joint: Problem, plan: Plan, quickly: Shortcut) -> Problem:
     problem, undecided = first_terms(joint, plan)
     highest = [term.degrees for term in problem.local]
     # What the user asked for beside the location needs values before that can be judged.
@@ -93,11 +94,10 @@ def _own_windows(joint: Problem, plan: Plan, quickly: Any) -> Problem:
         problem = _with_constants(problem)
     for k, degrees in enumerate(highest):
         problem = _guarded(with_offsets(problem, range(k)), k, plan).with_term(k, degrees=degrees)
-        is_alone = quickly and not piloted and problem.local[0].predictors == (0,)
-        given = quickly(joint.statement, plan) if is_alone else None
+        given = None if piloted or plan.spans else quickly(problem, k, plan)
         problem = _searched(problem, k, plan, not piloted, given)
     for block in undecided:
-        problem = _with_evident(problem, _term_for(joint, block, plan), plan)
+        problem = _with_evident(problem, _term_for(joint, block, plan), plan, quickly)
     if not piloted and len(problem.local) == len(highest):
         return problem
     problem = backfit(problem, PILOT_ROUNDS) if piloted else problem
@@ -215,10 +215,11 @@ def _searched(
     if problem.shared and problem.shared.status != OK:
         problem = backfit(problem, 0)
     judge = Judge(problem.part(k), follow)
-    term = given and replace(problem.local[k], degrees=given.degrees, smoothing=given.smoothing)
+    if given and not problem.shared:
+        term = given
     # Its score is not needed, but that pass finds its constants and dispersion.
-    if term and np.isfinite(judge(term).total):
-        term = replace(term, dispersion=judge.dispersion if term.guard else None)
+    elif given and np.isfinite(judge(given).total):
+        term = replace(given, dispersion=judge.dispersion if given.guard else None)
     else:
         term = search(judge, plan, problem.local[k])
     problem = replace(problem, correlations=judge.problem.correlations)
@@ -227,7 +228,7 @@ def _searched(
     return problem.with_term(k, **vars(term))
 
 
-def _with_evident(problem: Problem, term: Local, plan: Plan) -> Problem:
+def _with_evident(problem: Problem, term: Local, plan: Plan, quickly: Shortcut) -> Problem:
     """Return the problem with a constant parameter made local, if the rows clearly ask for it."""
     k, size = len(problem.local), problem.observations.size
     if not problem.shared or problem.shared.status != OK:
@@ -252,14 +253,17 @@ def _with_evident(problem: Problem, term: Local, plan: Plan) -> Problem:
         return replace(problem, drifts={**problem.drifts, **_drift(judge.problem, pooled)})
     constant = replace(trial.local[k], degrees=(0,) * len(term.predictors), smoothing=pooled)
     judge(constant)
-    chosen = search(judge, plan, trial.local[k], ladders=False)
+    if chosen := quickly(trial, k, replace(plan, learn_scale=False)):
+        judge(chosen)
+    else:
+        chosen = search(judge, plan, trial.local[k], ladders=False)
     gain, error = judge.gain_over_first(constant)
     problem, trial = (replace(p, correlations=judge.problem.correlations) for p in (problem, trial))
     is_constant = not any(chosen.degrees) and chosen.smoothing == pooled
     if gain < max(LEAST_GAIN * judge.effect, CLEAR * error) or is_constant:
         return replace(problem, drifts={**problem.drifts, **_drift(judge.problem, pooled)})
     if plan.learn_scale or None in plan.borrow:
-        chosen = Search(judge, plan, trial.local[k]).run()
+        chosen = quickly(trial, k, plan) or Search(judge, plan, trial.local[k]).run()
     return with_offsets(trial.with_term(k, **vars(chosen)), [k])
 
 
