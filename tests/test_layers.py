@@ -73,7 +73,7 @@ def test_no_module_reads_the_private_attributes_of_another():
     ("private", "homes"),
     [
         ("pytensor.link", {"backend"}),
-        ("numba.core", {"jit", "records"}),
+        ("numba.core", {"jit", "pipelines", "records"}),
         ("arviz_stats.utils", {"rows"}),
     ],
 )

@@ -12,6 +12,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from locallik_pm.compiled.pipelines import Announced, ToFragment
+
 # A row function works on one buffer: a slot of STRIDE numbers for each input, then each output.
 # CHUNK rows stay in the first-level cache, and the padding keeps slots off the same cache lines.
 CHUNK, STRIDE = 256, 264
@@ -45,7 +47,7 @@ def _compiler(**options: Any) -> Callable[[Callable[..., Any]], Any]:
         function.__qualname__ = f"{function.__name__}_{EDITION}"
         common = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, **options}
         try:
-            return numba.njit(cache=True, **common)(function)
+            return numba.njit(**{"cache": True, **common})(function)
         except RuntimeError:  # Numba found no folder that it can write to.
             return numba.njit(**common)(function)
 
@@ -55,13 +57,13 @@ def _compiler(**options: Any) -> Callable[[Callable[..., Any]], Any]:
 compiled = _compiler(fastmath=EXACT)
 # The rest allocate nothing. Without reference counts, a slice costs no atomic operation.
 entry = _compiler(fastmath=EXACT, _nrt=False)
+solver = _compiler(fastmath=EXACT, _nrt=False, pipeline_class=Announced)
 # Only compiled code calls these.
 _private = partial(_compiler, _nrt=False, no_cpython_wrapper=True)
-inner = _private(fastmath=EXACT)
-summing = _private(fastmath=REORDERED)
+_fragment = partial(_private, pipeline_class=ToFragment, cache=False)
+inner = _fragment(fastmath=EXACT)
+summing = _fragment(fastmath=REORDERED)
 inlined = _private(fastmath=EXACT, forceinline=True)
-# Numba compiles a function again inside each caller, so the upper levels are merged instead.
-merged = _private(fastmath=EXACT, inline="always")
 
 
 @intrinsic

@@ -4,7 +4,7 @@ import numpy as np
 
 from locallik_pm.base.arrays import Floats
 from locallik_pm.base.status import INVALID, NOT_CONVERGED, OK, RANK_DEFICIENT, UNBOUNDED
-from locallik_pm.compiled.jit import inner, merged
+from locallik_pm.compiled.jit import inner
 from locallik_pm.compiled.vectors import add_multiple, copy
 from locallik_pm.engine.linear import from_working, orthogonalise, set_identity, to_working
 from locallik_pm.engine.newton import COLLAPSING, SINGULAR, find_step, maximise, sharpness_of
@@ -34,7 +34,7 @@ def _begin(penalty: Penalty, work: Workspace, start: Floats) -> None:
     work.free[:] = True
 
 
-@merged
+@inner
 def from_neighbor(model: Model, penalty: Penalty, work: Workspace, start: Floats) -> bool:
     """Try a few steps from a nearby fit. Anything doubtful is left to `from_scratch`."""
     set_identity(work.triangle)
@@ -100,7 +100,7 @@ def _swap_to_front(line: Floats, count: int, spacing: int) -> None:
         line[i], line[i * spacing] = line[i * spacing], line[i]
 
 
-@merged
+@inner
 def _from_sample(model: Model, penalty: Penalty, work: Workspace, start: Floats) -> int:
     """In a large window, take the first steps on evenly spaced rows, moved to its front."""
     window, size = work.window, work.size[0]
@@ -126,7 +126,7 @@ def _from_sample(model: Model, penalty: Penalty, work: Workspace, start: Floats)
     return NOT_CONVERGED if sharpness_of(model, work) > COLLAPSING else status
 
 
-@merged
+@inner
 def from_scratch(model: Model, penalty: Penalty, work: Workspace) -> int:
     """Fit from starts that owe nothing to other targets, and return the status."""
     if not orthogonalise(model, penalty, work):
@@ -181,7 +181,7 @@ def _put_in_order(model: Model, penalty: Penalty, work: Workspace) -> int:
     return NOT_CONVERGED
 
 
-@merged
+@inner
 def _from_start(model: Model, penalty: Penalty, work: Workspace, start: Floats) -> int:
     status = _from_sample(model, penalty, work, start)
     if status == OK or (status == UNBOUNDED and not model.constrained):
@@ -195,7 +195,7 @@ def _from_start(model: Model, penalty: Penalty, work: Workspace, start: Floats) 
     return UNBOUNDED if status == UNBOUNDED else INVALID
 
 
-@merged
+@inner
 def _ease_in(model: Model, penalty: Penalty, work: Workspace, start: Floats) -> bool:
     """Approach the edge of the valid set, which rows of negligible weight hold, from inside.
 
@@ -221,7 +221,7 @@ def _ease_in(model: Model, penalty: Penalty, work: Workspace, start: Floats) -> 
     return reached >= LEAST_LEVELS and not np.isnan(evaluate(model, penalty, work, work.here))
 
 
-@merged
+@inner
 def at_given(model: Model, penalty: Penalty, work: Workspace, given: Floats, step: bool) -> int:
     """Evaluate the window at given coefficients, and take one Newton step if asked."""
     if not orthogonalise(model, penalty, work):

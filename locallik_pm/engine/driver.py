@@ -6,7 +6,7 @@ import numpy as np
 
 from locallik_pm.base.arrays import Floats, Ints
 from locallik_pm.base.status import EMPTY, OK
-from locallik_pm.compiled.jit import entry, inner, merged
+from locallik_pm.compiled.jit import inner, solver
 from locallik_pm.compiled.records import refer
 from locallik_pm.compiled.vectors import copy, dot
 from locallik_pm.engine import attempts, state
@@ -114,7 +114,7 @@ def _warm_start(task: Task, t: int) -> bool:
     return True
 
 
-@merged
+@inner
 def _attempt(task: Task, t: int, weight_scale: float) -> int:
     """Fit the window that has been filled, and return its status."""
     model, penalty, work = task.model, task.penalty, task.work
@@ -146,7 +146,7 @@ def _attempt(task: Task, t: int, weight_scale: float) -> int:
     return status
 
 
-@merged
+@inner
 def _confirmed(task: Task, t: int, widest: float, custom: Floats) -> bool:
     """Tell whether a Newton step on the second tree's window leads to the same coefficients."""
     model, work, mode, coef = task.model, task.work, task.request.mode, task.out.coef[t]
@@ -172,7 +172,7 @@ def _confirmed(task: Task, t: int, widest: float, custom: Floats) -> bool:
     return squares < AGREEMENT[mode] ** 2 * task.out.n_eff[t]
 
 
-@entry
+@solver
 def _solve_from(position: int, order: Ints, custom: Floats, whole: Task) -> tuple[int, int]:
     """Fit the targets in `order` from a position on. Return where it stops, and room it needs."""
     task = refer(whole)

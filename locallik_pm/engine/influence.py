@@ -3,7 +3,7 @@
 import numpy as np
 
 from locallik_pm.base.arrays import Floats, Ints
-from locallik_pm.compiled.jit import CHUNK, inner, merged
+from locallik_pm.compiled.jit import CHUNK, inner
 from locallik_pm.compiled.vectors import add_multiple, copy, dot, multiply, pair
 from locallik_pm.engine.leverage import eliminate
 from locallik_pm.engine.linear import add_product, cholesky, from_working, solve_factored
@@ -36,7 +36,7 @@ def invert(work: Workspace, chosen: Ints, block: Floats) -> None:
             block[k, m] = work.spare[chosen[m]]
 
 
-@merged
+@inner
 def _jackknife(model: Model, work: Workspace, first: int, size: int) -> None:
     """Replace each row's score s by (I + w C X H⁻¹ Xᵀ)⁻¹ s, for its weight w and Hessian C.
 

@@ -6,7 +6,7 @@ The decrement is gradient · step: twice the rise that the quadratic model predi
 import numpy as np
 
 from locallik_pm.base.status import INVALID, NOT_CONVERGED, OK, UNBOUNDED
-from locallik_pm.compiled.jit import inner, merged
+from locallik_pm.compiled.jit import inner
 from locallik_pm.compiled.vectors import copy, dot
 from locallik_pm.engine.linear import cholesky, solve_factored
 from locallik_pm.engine.state import Model, Penalty, Workspace
@@ -119,7 +119,7 @@ def _relative_step(model: Model, penalty: Penalty, work: Workspace) -> tuple[flo
     return longest, unpenalised
 
 
-@merged
+@inner
 def _has_converged(model: Model, stride: float, decrement: float, previous: float) -> bool:
     """Tell whether the step is short, and the decrement negligible or held up by rounding."""
     stalled = STALLED_RATIO * previous < decrement < STALLED
@@ -128,13 +128,13 @@ def _has_converged(model: Model, stride: float, decrement: float, previous: floa
     return stride < STEP_TOLERANCE and (decrement < DECREMENT_TOLERANCE or stalled) and not escaping
 
 
-@merged
+@inner
 def _has_diverged(model: Model, work: Workspace, stride: float, decrement: float) -> bool:
     """Tell whether a long step gains nothing and costs no row anything, as under separation."""
     return stride > FAR and decrement < DIVERGING and greatest_loss(model, work) < NO_LOSS
 
 
-@merged
+@inner
 def _line_search(
     model: Model, penalty: Penalty, work: Workspace, value: float, decrement: float, stride: float
 ) -> tuple[float, bool]:

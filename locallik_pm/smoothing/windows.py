@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from locallik_pm.base.arrays import Floats, Ints
-from locallik_pm.compiled.jit import entry, inner, merged
+from locallik_pm.compiled.jit import entry, inner
 from locallik_pm.compiled.records import refer
 from locallik_pm.compiled.vectors import aligned, copy, dot, total_of
 from locallik_pm.smoothing import forest, neighbors
@@ -89,7 +89,7 @@ def locate_on_line(space: Space, target: Floats, window: Window) -> tuple[int, f
     return size, radius
 
 
-@merged
+@inner
 def _search(space: Space, target: Floats, hint: float, window: Window) -> tuple[int, float]:
     """List a window's rows through the tree. `hint` is the radius of a nearby target, or 0."""
     index, squared, share = window.rows, window.spare, window.single

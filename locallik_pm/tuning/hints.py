@@ -33,7 +33,9 @@ def may_vary(problem: LocalProblem, values: dict[int, float]) -> bool:
         # Heavy tails in some rows would hide a scale that collapses in others.
         expected = np.average(curvature, weights=weights.each)
         if problem.likelihood.limits[problem.term.predictors[0]] == np.inf and expected > 0:
-            variance = np.full(own.size, min(np.average(variance, weights=weights.squares), expected))
+            variance = np.full(
+                own.size, min(np.average(variance, weights=weights.squares), expected)
+            )
         sums = centred * weights.each, variance * weights.squares
         if not variance.min() > 0 or _in_bins(*sums) or _along_columns(geometry.columns, *sums):
             return True

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from locallik_pm.base.arrays import Floats, Ints
-from locallik_pm.compiled.jit import entry, inner, merged
+from locallik_pm.compiled.jit import entry, inner
 from locallik_pm.compiled.vectors import add_multiple, copy, multiply, total_of
 from locallik_pm.engine.compression import nodes
 from locallik_pm.engine.compression.nodes import NO_WIDTH, Mixture, Room, pool_rows, to_nodes
@@ -90,7 +90,7 @@ def _move_entry(work: Workspace, source: int, place: int) -> None:
         work.data[j, place] = work.data[j, source]
 
 
-@merged
+@inner
 def _add_nodes(
     blocks: Blocks, block: int, start: float, width: float, place: int, work: Workspace
 ) -> None:
