@@ -105,6 +105,13 @@ def _accumulate(
 
 
 @inner
+def _centre_at(work: Floats, out: int, point: int, centre: Floats) -> None:
+    """Take the scores at one point as the centre, so that their moments do not cancel."""
+    for j in range(centre.size):
+        centre[j] = work[out + 1 + j, point] if np.isfinite(work[out + 1 + j, point]) else 0.0
+
+
+@inner
 def _locate(
     address: int,
     work: Floats,
@@ -137,13 +144,29 @@ def _locate(
         )
         if edge >= peak - DEPTH / 2:
             return low, high, np.nan, 0.0
-        for j in range(centre.size):
-            centre[j] = work[out + 1 + j, best] if np.isfinite(work[out + 1 + j, best]) else 0.0
+        _centre_at(work, out, best, centre)
         first, last = max(first - 1, 0), min(last + 1, SCAN - 1)
         low, high = low + first * step, high - (SCAN - 1 - last) * step
         if last - first > SCAN // 5 or (whole and work[0, last] - work[0, first] < SCAN):
             break
     return low, high, peak, total
+
+
+@inner
+def _greatest_term(
+    address: int, work: Floats, out: int, lower: float, upper: float, centre: Floats
+) -> float:
+    """Return the peak of f over a few integers, or NaN if it is infinite."""
+    size, value = int(upper - lower) + 1, work[out]
+    for i in range(size):
+        work[0, i] = lower + i
+    call_rows(address, size, work)
+    best, peak = 0, -np.inf
+    for i in range(size):
+        if value[i] > peak:
+            best, peak = i, value[i]
+    _centre_at(work, out, best, centre)
+    return peak if peak < np.inf else np.nan
 
 
 @compiled
@@ -165,6 +188,8 @@ def integrate(
     `panels`, unless empty, gets the ends of each panel and the log of the mass up to its end.
     """
     pairs, out = varying * (varying + 1) // 2, 1 + parameters.size
+    if np.isnan(parameters).any():
+        return np.full(1 + varying + pairs, np.nan)
     work, curved = np.empty((out + outputs + 1, STRIDE)), varying > 0 and outputs > 1 + varying
     for j in range(parameters.size):
         work[1 + j, : CHUNK if whole else SCAN] = parameters[j]
@@ -177,7 +202,10 @@ def integrate(
     if not (low < high or (whole and lower == upper)):
         sums[0] = -np.inf if lower == lower and upper == upper else np.nan
         return sums
-    low, high, peak, rough = _locate(address, work, out, (low, high, start, end), whole, centre)
+    if whole and upper - lower < SCAN:  # So few terms need no search.
+        peak, rough = _greatest_term(address, work, out, lower, upper, centre), 0.0
+    else:
+        low, high, peak, rough = _locate(address, work, out, (low, high, start, end), whole, centre)
     if not np.isfinite(peak):
         sums[:] = 0.0 if peak < 0 else np.nan
         sums[0] = peak

@@ -1,4 +1,4 @@
-"""The series in a Tweedie density, summed around its peak (Dunn and Smyth, 2005)."""
+"""The series of a Tweedie's density and tails, summed around the peak (Dunn and Smyth, 2005)."""
 
 import math
 
@@ -6,14 +6,21 @@ import numpy as np
 
 from locallik_pm.base.arrays import Floats
 from locallik_pm.compiled.elementary import exp, log
-from locallik_pm.compiled.jit import compiled, inlined, summing
-from locallik_pm.compiled.special import stirling, stirling_curvature, stirling_slope
+from locallik_pm.compiled.jit import compiled, inlined, inner, summing
+from locallik_pm.compiled.special import (
+    log_incomplete_gamma,
+    stirling,
+    stirling_curvature,
+    stirling_slope,
+)
 
 # The terms are a skewed bell: so many standard deviations each way, and so many more terms above it
 # at a shape of 0, hold all but 1e-13. So do terms that are `SPACING` deviations apart.
 REACH, FURTHER, SPACING = 8.0, 10.0, 0.8
 GREATEST_PEAK = 1e15
 LANES = 8  # A loop of a multiple of this is all vector instructions.
+DEPTH = 32.0  # A term this far below the greatest, and falling, ends a tail's sum.
+MOST_TERMS = 10_000  # On each side. Even a shape of 100 needs under 200.
 
 
 @inlined
@@ -56,3 +63,40 @@ def log_series(level: float, shape: float) -> Floats:
         count = (peak + REACH * deviation + FURTHER / (1.0 + shape) - first) / step
         _moments(first, step, LANES * (int(count / LANES) + 1), peak, level, shape, sums)
     return sums
+
+
+@inner
+def _amounts(j: float, log_rate: float, shape: float, scaled: float, upper: float) -> float:
+    return j * log_rate - math.lgamma(j + 1.0) + log_incomplete_gamma(j * shape, scaled, upper)
+
+
+@compiled
+def log_tail(log_rate: float, shape: float, scaled: float, upper: float) -> float:
+    """Return log Σ rateʲ / j! P(a gamma of shape j `shape` lies beyond `scaled`) over j ≥ 1.
+
+    Beyond is above if `upper`, else below. The terms have one peak: at the rate if the tail holds
+    most of the mass, and else near that of the density's series.
+    """
+    of_density = (log_rate + shape * log(scaled / shape)) / (1.0 + shape)
+    peak = exp(max(log_rate, of_density) if upper else min(log_rate, of_density))
+    if not (peak < GREATEST_PEAK and of_density == of_density):
+        return np.nan
+    peak = max(np.floor(peak + 0.5), 1.0)
+    deviation = math.sqrt(peak / (1.0 + shape))
+    is_wide = SPACING * deviation > 1.0 and peak > REACH * math.sqrt(peak) + FURTHER
+    step = np.floor(SPACING * deviation) if is_wide else 1.0
+    top, total = _amounts(peak, log_rate, shape, scaled, upper), 1.0
+    if not np.isfinite(top):
+        return top
+    for side in (step, -step):
+        for k in range(1, MOST_TERMS + 1):
+            if peak + k * side < 1.0:
+                break
+            term = _amounts(peak + k * side, log_rate, shape, scaled, upper)
+            if term < top - DEPTH:
+                break
+            if k == MOST_TERMS or term != term:
+                return np.nan
+            total = total * exp(top - term) + 1.0 if term > top else total + exp(term - top)
+            top = max(top, term)
+    return top + log(total * step)

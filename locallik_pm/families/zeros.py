@@ -112,10 +112,10 @@ def _amounts(
 
 def _tweedie_tails(y: Tensor, *values: Tensor) -> tuple[Tensor, Tensor]:
     log_rate, shape, log_scale = _compound(*values)
-    total, scaled = (
-        log_integral(_amounts, 3, 1, (1.0, np.inf), True),
-        pt.maximum(y, TINY) / pt.exp(log_scale),
+    total = log_integral(
+        _amounts, 3, 1, (1.0, np.inf), True, "tweedie.log_tail({2}, {3}, {4}, {5})"
     )
+    scaled = pt.maximum(y, TINY) / pt.exp(log_scale)
     below, above = (total(1.0, np.inf, log_rate, shape, scaled, upper)[0] for upper in (0.0, 1.0))
     return pt.softplus(below) - pt.exp(log_rate), above - pt.exp(log_rate)
 

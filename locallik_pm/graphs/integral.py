@@ -46,6 +46,7 @@ def log_integral(
     fixed: int,
     breaks: tuple[float, ...],
     whole: bool,
+    shortcut: str | None = None,
 ) -> Callable[..., list[Tensor]]:
     """Return a function of ``(lower, upper, *parameters)`` for log ∫ exp(integrand) dy.
 
@@ -59,6 +60,8 @@ def log_integral(
         The ends of the support, and between them any points where the integrand is not smooth.
     whole : bool
         Whether to sum over integers.
+    shortcut : str, optional
+        Numba source for the value alone, where there is a quicker way; see `NumbaOp`.
 
     Returns
     -------
@@ -80,7 +83,7 @@ def log_integral(
         return _LogIntegral(template + "[0]" * (wanted == 0), 2 + varying + fixed, wanted)
 
     op = build(varying)
-    op.first_output_only = build(0)
+    op.first_output_only = NumbaOp(shortcut, op.nin) if shortcut else build(0)
     return lambda *arguments: Elemwise(op)(
         *(pt.as_tensor(argument).astype("float64") for argument in arguments), return_list=True
     )
