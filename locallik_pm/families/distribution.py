@@ -1,7 +1,7 @@
 """The fitted distribution of y, from arrays of predictors and known parameters."""
 
-from collections.abc import Sequence
-from functools import cached_property, lru_cache
+from collections.abc import Callable, Sequence
+from functools import cache, cached_property, lru_cache
 from itertools import compress
 from typing import Any
 
@@ -167,6 +167,30 @@ class Distribution:
         found = self._ppf(*state, inner)[0] if self._ppf else self._invert(state, inner)
         lower, upper = self.ends(state)
         return _blank(np.where(q <= 0, lower, np.where(q >= 1, upper, found)), *state, q)
+
+    def ppf_near(
+        self, state: Sequence[Any], q: Any, side: int
+    ) -> tuple[Floats, Callable[..., Floats]]:
+        """Return the quantiles, and a function of a state nearby that moves as they tend to.
+
+        A quantile moves by the probability that passes it, over the density there. That needs no
+        search, and shows the trend of a count's quantile towards its next jump: up if `side` is 1,
+        down if -1, and between the two if 0.
+        """
+        found, is_discrete = self.ppf(state, q), self.family.support.discrete
+
+        def below(state: Sequence[Any]) -> Floats:
+            own = np.exp(self.logpdf(state, [found])) * (1 - side) / 2 if is_discrete else 0.0
+            return np.exp(self.tails(state, found)[0]) - own
+
+        here = cache(lambda: (below(state), np.exp(self.logpdf(state, [found]))))
+
+        def near(state: Sequence[Any]) -> Floats:
+            (share, density), (lower, upper) = here(), self.ends(state)
+            moved = found - (below(state) - share) / density
+            return np.where(q <= 0, lower, np.where(q >= 1, upper, moved))
+
+        return found, near
 
     def _invert(self, state: Sequence[Any], q: Floats) -> Floats:
         support = self.family.support

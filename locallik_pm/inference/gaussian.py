@@ -10,7 +10,7 @@ import numpy as np
 from locallik_pm.base.arrays import LARGE_PIECE, Floats, Ints, Mask, in_pieces
 from locallik_pm.base.matrices import lq, square_root
 from locallik_pm.fitting.estimate import Estimate
-from locallik_pm.inference.reach import within_reach
+from locallik_pm.inference.reach import Reach
 from locallik_pm.inference.together import Uncertainty, uncertainty_of
 from locallik_pm.problems.problem import Problem
 
@@ -161,6 +161,14 @@ class Gaussian:
             good, bad = np.where(passes, middle, good), np.where(passes, bad, middle)
         return centre + good * (theta - centre)
 
+    @property
+    def _levels(self) -> Ints:
+        return np.searchsorted(self.chosen, self.problem.levels)
+
+    @cached_property
+    def _reach(self) -> Reach:
+        return Reach(self.problem, self.centre[:, self._levels], self.uncertainty.n_eff)
+
     def _bent(self, deviations: Floats) -> Floats:
         """Follow the likelihood where it is far from normal on the link scale.
 
@@ -186,8 +194,7 @@ class Gaussian:
         if problem.likelihood.family.penalty and count >= problem.levels.size == len(
             problem.likelihood.eta
         ):
-            levels = np.searchsorted(self.chosen, problem.levels)
-            moves = bent[..., levels].reshape(len(bent), -1, levels.size)
-            shares = within_reach(problem, self.centre[:, levels], moves, self.uncertainty.n_eff)
+            moves = bent[..., self._levels].reshape(len(bent), -1, problem.levels.size)
+            shares = self._reach.shares(moves)
             bent *= shares.reshape(*bent.shape[:-1], 1)
         return bent

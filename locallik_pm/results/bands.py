@@ -42,22 +42,42 @@ def band(
         status = np.where(status == OK, other.uncertainty.status, status)
         gaussian, minus = Pair(gaussian, other), minus.take(paired)
     curves = []
-    for targets, part in view.pieces(quantity.width * gaussian.centre.shape[1]):
-        function, valid = ask(part).function, part.validity(quantity.chosen)
+    for targets, part in view.pieces(quantity.width * gaussian.centre.shape[1] ** 2):
+        own, valid = ask(part), part.validity(quantity.chosen)
         if minus:
             theirs = minus.take(targets)
-            function = partial(_difference, function, ask(theirs).function)
+            own = _difference(own, ask(theirs))
             valid = valid, theirs.validity(quantity.chosen)  # type: ignore[assignment]
-        curves.append(bands.Curve(function, valid, quantity.stepped, targets))
+        has_turns = own.stepped or "y" in own.axes
+        is_rounded = bool(own.log_density) and not view.distribution.family.support.discrete
+        function = own.log_density or own.function
+        curves.append(
+            bands.Curve(function, valid, targets, own.tangent, own.stepped, has_turns, is_rounded)
+        )
     ends = bands.band(gaussian, curves, prob, simultaneous)
+    if function is not own.function:  # A density is searched as its logarithm, nearly a quadratic.
+        ends = np.exp(ends)
     if minus and quantity.period:  # The shorter way round.
         ends -= quantity.period * np.round(ends[1] / quantity.period)
     return view.labels.band(ends, prob, **quantity.axes), status
 
 
-def _difference(first: Any, second: Any, theta: Floats) -> Floats:
-    own, other = np.split(theta, 2, axis=-1)
-    return first(own) - second(other)
+def _difference(first: Quantity, second: Quantity) -> Quantity:
+    """Return one quantity less another, as a function of both θ side by side."""
+
+    def subtracted(mine: Any, theirs: Any, theta: Floats) -> Floats:
+        own, other = np.split(theta, 2, axis=-1)
+        return mine(own) - theirs(other)
+
+    def tangent(theta: Floats, side: int) -> tuple[Floats, Any]:
+        assert first.tangent is not None
+        assert second.tangent is not None
+        own, other = np.split(theta, 2, axis=-1)
+        (value, mine), (less, theirs) = first.tangent(own, side), second.tangent(other, -side)
+        return value - less, partial(subtracted, mine, theirs)
+
+    function = partial(subtracted, first.function, second.function)
+    return first._replace(function=function, tangent=first.tangent and tangent, log_density=None)
 
 
 def check_pair(view: View, other: View) -> None:

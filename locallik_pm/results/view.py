@@ -1,9 +1,9 @@
 """A fit under given conditions, as functions of its coefficients that results and bands share."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from locallik_pm.base.messages import choose, refuse_rows, whole_number
 from locallik_pm.base.status import OK, warn
 from locallik_pm.families.distribution import Distribution, distribution_of
 from locallik_pm.fitting.estimate import Estimate, estimate
+from locallik_pm.inference.bands import Tangent
 from locallik_pm.inputs.columns import read_columns, read_like
 from locallik_pm.inputs.response import wrap_angles
 from locallik_pm.inputs.specification import Specification
@@ -21,7 +22,7 @@ from locallik_pm.results.labels import Labels
 from locallik_pm.results.state import State
 from locallik_pm.smoothing.basis import to_predictors
 
-OF_Y: dict[str, Callable[[Distribution, Sequence[Any], Sequence[Any]], Floats]] = {
+OF_Y: dict[str, Callable[..., Floats]] = {
     "pdf": lambda d, state, y: np.exp(d.logpdf(state, y)),
     "logpdf": lambda d, state, y: d.logpdf(state, y),
     "cdf": lambda d, state, y: np.exp(d.tails(state, y[0])[0]),
@@ -44,6 +45,8 @@ class Quantity(NamedTuple):
     axes: dict[str, Any]
     stepped: bool = False  # Flat between jumps, as a quantile of counts is.
     period: float | None = None  # Of an angle.
+    tangent: Tangent | None = None  # Where the function is costly, or has no slopes.
+    log_density: Callable[[Floats], Floats] | None = None  # If it is a density, or this itself.
 
     @property
     def width(self) -> int:
@@ -258,7 +261,13 @@ class View:
             refuse_rows(np.isnan(column.values), "y", "missing value{s}", "; remove them")
         ys = [wrap_angles(column.values, self.distribution.family) for column in columns]
         shown = own[0].coding.decode(columns[0].values) if len(own) == 1 else range(ys[0].size)
-        return self._of_state(lambda state: OF_Y[what](self.distribution, state, ys), {"y": shown})
+        asked, log_density = (
+            self._of_state(partial(OF_Y[name], self.distribution, y=ys), {"y": shown})
+            for name in (what, "logpdf")
+        )
+        if what in ("pdf", "logpdf"):
+            return asked._replace(log_density=(log_density if what == "pdf" else asked).function)
+        return asked
 
     def quantiles(self, q: Any) -> Quantity:
         """Return quantiles."""
@@ -269,7 +278,17 @@ class View:
         )
         quantity = self._of_state(lambda state: self.distribution.ppf(state, levels), {"q": levels})
         family = self.distribution.family
-        return quantity._replace(stepped=family.support.discrete or bool(family.atoms))
+        stepped = family.support.discrete or bool(family.atoms)
+        if family.ppf and not stepped:
+            return quantity
+
+        def tangent(theta: Floats, side: int) -> tuple[Floats, Callable[[Floats], Floats]]:
+            found, near = self.distribution.ppf_near(
+                self.state(theta, quantity.chosen), levels, side
+            )
+            return found, lambda theta: near(self.state(theta, quantity.chosen))
+
+        return quantity._replace(stepped=stepped, tangent=tangent)
 
     def effects(self, regressor: str | None = None) -> Quantity:
         """Return the first parameter's intercept and regressors' coefficients, or one of them."""

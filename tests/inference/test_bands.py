@@ -66,6 +66,50 @@ def test_a_density_band_is_its_range_over_the_parameters_band(counts):
     np.testing.assert_array_equal(quantile.upper[:, 0], stats.poisson(ends.upper).median())
 
 
+def around_ellipse(fit):
+    """Return two orthogonal predictors around the edge of their 95% ellipse, as columns."""
+    angles, errors = np.linspace(0, 2 * np.pi, 2001), fit.standard_errors("model").to_dataarray()
+    circle = 1.959964 * np.array([np.cos(angles), np.sin(angles)])
+    return (fit.eta.to_dataarray().values + errors.values * circle)[..., None]
+
+
+@pytest.mark.parametrize("rows", [5, 12, 100])
+def test_a_density_band_holds_the_ellipse_and_has_no_corner_or_shelf(rows):
+    scores, y = stats.norm.ppf((np.arange(rows) + 0.5) / rows), np.linspace(-3, 3, 601)
+    fit = ll.LocalLikelihood(np.zeros(rows), scores, degree=0, bandwidth=1e6).fit([0])
+    band, (mu, log_sigma) = fit.band("pdf", y=y, covariance="model"), around_ellipse(fit)
+    reached = stats.norm(mu, np.exp(log_sigma)).pdf(y)
+    lower, upper = band.lower[0].values, band.upper[0].values
+    pixel = reached.max() / 250  # Of a figure that is just high enough for the band.
+    np.testing.assert_allclose(upper, reached.max(axis=0), rtol=0, atol=pixel)
+    assert (lower < reached.min(axis=0) + pixel).all()
+    # At most three falls compete: to the left, to the right, and with more spread.
+    falls = np.log(band.estimate[0].values / [lower, reached.min(axis=0)])
+    assert (falls[0] < np.sqrt(3) * falls[1]).all()
+    # On few rows, the ellipse's own least value has corners.
+    assert abs(np.diff(lower, 2)).max() < 0.15 * abs(np.diff(lower)).max()
+
+
+def test_a_searched_quantile_has_its_range_over_the_ellipse(rng):
+    y, q = rng.wald(20, 30, 60), [0.1, 0.5, 0.95]
+    fit = ll.LocalLikelihood(np.zeros(60), y, "wald", degree=0, bandwidth=1e6).fit([0])
+    mu, shape = np.exp(around_ellipse(fit))
+    reached, band = (
+        stats.invgauss(mu / shape, scale=shape).ppf(q),
+        fit.band("ppf", q=q, covariance="model"),
+    )
+    np.testing.assert_allclose(band.lower[0], reached.min(axis=0), rtol=2e-3)
+    np.testing.assert_allclose(band.upper[0], reached.max(axis=0), rtol=2e-3)
+
+
+def test_the_band_of_a_counts_quantile_is_where_that_of_its_cdf_reaches_q(rng):
+    x, y, q = rng.random(200), rng.negative_binomial(2, 0.1, 200), np.array([0.1, 0.5, 0.95])
+    fit = ll.LocalLikelihood(x, y, "negative_binomial", span=0.7).fit(np.linspace(0, 1, 20))
+    band, cdf = fit.band("ppf", q=q), fit.band("cdf", y=np.arange(400))
+    np.testing.assert_array_equal(band.lower, (cdf.upper.values[..., None] < q).sum(axis=1))
+    np.testing.assert_array_equal(band.upper, (cdf.lower.values[..., None] < q).sum(axis=1))
+
+
 def test_the_scale_of_the_weights_changes_nothing(counts, rng):
     weights = rng.random(200)
     bands = [
