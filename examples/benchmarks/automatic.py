@@ -10,9 +10,11 @@ from functools import partial
 from itertools import product
 
 import numpy as np
+import plots_and_bands
 from peers import r_seconds, seconds
 
 import locallik_pm as ll
+from locallik_pm.families.catalogue import NAMES
 
 IN_R = """
 model <- bam(y ~ {smooth}, {family}, data.frame({columns}, y), discrete = TRUE)
@@ -103,8 +105,22 @@ def columns(*sizes):
         print(f"{family}, n = {rows:,}: three columns take {three / two:.1f} times two", flush=True)
 
 
+def families(*sizes):
+    """Time each family's automatic fit, against the Poisson's for each parameter."""
+    for rows, name in product(sizes or (2000, 20_000), dict.fromkeys(["poisson", *NAMES])):
+        data, known = plots_and_bands.simulated(name, rows), plots_and_bands.KNOWN.get(name)
+        spent, fit = seconds(partial(automatic_fit, *data, name, known))
+        unit = spent if name == "poisson" else unit  # noqa: F821
+        count = sum(fit.params[each][0].size for each in fit.params if each not in (known or ()))
+        print(f"{name}, n = {rows:,}: {spent:.2f} s, {spent / unit / count:.1f} times", flush=True)
+
+
+def automatic_fit(x, y, family, known):
+    return ll.LocalLikelihood(x, y, family, known=known).fit()
+
+
 if __name__ == "__main__":
     with ll.options(progress=False, threads=1):
-        {"surfaces": surfaces, "curves": curves, "columns": columns}[sys.argv[1]](
-            *map(int, sys.argv[2:])
-        )
+        {"surfaces": surfaces, "curves": curves, "columns": columns, "families": families}[
+            sys.argv[1]
+        ](*map(int, sys.argv[2:]))

@@ -25,13 +25,13 @@ KNOWN = {"binomial": {"n": 12}, "beta_binomial": {"n": 12}, "quantile": {"q": 0.
 KNOWN["generalized_pareto"] = {"mu": 0}
 
 
-def simulated(family):
+def simulated(family, rows=ROWS):
     """Return an x, and a y of the family's kind whose level follows a wave."""
     rng = np.random.default_rng(0)
-    x = rng.random(ROWS)
+    x = rng.random(rows)
     wave = np.sin(2 * np.pi * x)
-    amount, present = rng.gamma(3, np.exp(wave / 2)), rng.random(ROWS) < 0.7
-    noisy = wave + rng.standard_t(5, ROWS) / 2
+    amount, present = rng.gamma(3, np.exp(wave / 2)), rng.random(rows) < 0.7
+    noisy = wave + rng.standard_t(5, rows) / 2
     labels = pd.cut(noisy, [-np.inf, -0.5, 0.5, np.inf], labels=["low", "middle", "high"])
     kinds = {
         "bernoulli": noisy > 0,

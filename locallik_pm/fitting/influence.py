@@ -26,7 +26,7 @@ from locallik_pm.fitting.streaming.windows import solve_on_all_rows
 from locallik_pm.problems.local import LocalProblem
 from locallik_pm.smoothing.kernels import extent_of
 
-MANY_ROWS, MANY_IF_ROUGH = 600, 300  # Distinct ones, beyond which their fits are interpolated.
+MANY_ROWS, MANY_IF_ROUGH = 600, 150  # Distinct ones, beyond which their fits are interpolated.
 FEWEST_POOLED = 8000  # Effective rows in a typical window, for pooling to repay its pass.
 PARTS, FURTHEST = 256, 6.0  # Segments in a radius; the radii beyond which a kernel is negligible.
 
@@ -58,10 +58,12 @@ class Influences:
 
         def keep(solved: Solution) -> OwnInfluence:
             influence = solved.inverse * solved.weight_scale[:, None, None]
-            return OwnInfluence(solved.status, solved.coef[:, chosen], _to_logs(influence))
+            influence = _to_logs(influence) if problem.rough else influence
+            return OwnInfluence(solved.status, solved.coef[:, chosen], influence)
 
-        many = MANY_IF_ROUGH if problem.rough else MANY_ROWS
-        found = at_many(problem, points, compute, chosen, many, keep)[0]
+        if not problem.rough:
+            return at_many(problem, points, compute, chosen, MANY_ROWS, keep)[0]
+        found = at_many(problem, points, compute, chosen, MANY_IF_ROUGH, keep)[0]
         return found._replace(influence=_from_logs(found.influence))
 
     def summed(
@@ -129,8 +131,6 @@ def _to_logs(matrices: Floats) -> Floats:
 
 
 def _from_logs(logs: Floats) -> Floats:
-    if logs.shape[1] == 1:
-        return np.exp(logs)
     own = np.arange(logs.shape[1])
     deviations = np.exp(logs[:, own, own] / 2)
     logs[:, own, own] = 1.0

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from locallik_pm.base.arrays import Floats, Ints, Mask, check_size
+from locallik_pm.base.matrices import outer
 from locallik_pm.base.status import OK
 from locallik_pm.compiled.jit import compiled, entry, inlined
 from locallik_pm.engine.run import window_size
@@ -30,6 +31,9 @@ NARROW = 4  # Cells in a radius.
 # window's rows, and spans so many radii. Its nodes are then a third of a radius apart.
 ROUGH_ROWS, ROUGH_SLACK, ROUGH_WIDTH = 0.6, 1.25, 1.8
 ROUGH_RATIO = (10, 30, 90)  # Of the variances in such a cell, by the number of columns.
+STIFF = (
+    0.05  # An eigenvalue of the levels' correlations, under which a slight error in them counts.
+)
 FEWEST_IF_ROUGH = 30  # Rows in a window, for its nodes to be far fewer.
 # From the values at a side's nodes to those of the quadratic through every other one.
 QUADRATIC = np.eye(SIDE)
@@ -103,7 +107,7 @@ class _Pieces:
         place = own - low
         place *= 1.0 / np.where(whole > 0, whole, 1.0)
         budget = _count_distinct(own)
-        outer = np.ones(SIDE ** (columns - 1))
+        leading = np.ones(SIDE ** (columns - 1))
         corners, halves = (np.array(list(product(range(n), repeat=columns))) for n in (SIDE, 2))
         side, most = _first_sides(share, columns), np.inf
         if problem.rough:
@@ -118,7 +122,7 @@ class _Pieces:
             budget -= live.size * (SIDE - 1) ** columns
             if not halved.any() or budget < 0:
                 return
-            slots, values = np.full(len(cells), GIVE_UP), np.empty((0, 0, outer.size, SIDE))
+            slots, values = np.full(len(cells), GIVE_UP), np.empty((0, 0, leading.size, SIDE))
             if live.size:
                 lattice = cells[live, None] * (SIDE - 1) + corners
                 lattice, node_of = distinct(lattice.reshape(-1, columns))
@@ -132,10 +136,10 @@ class _Pieces:
                     self.status[pending] = by_cell[cell_of]
                 slots[live], halved[live] = np.arange(live.size), ~smooth
                 values = self._packed(result)[node_of].swapaxes(1, 2).copy()
-                values = values.reshape(live.size, -1, outer.size, SIDE)
+                values = values.reshape(live.size, -1, leading.size, SIDE)
             slots[halved] = GIVE_UP - 1 - np.arange(halved.sum())
             waiting = place, pending, cell_of
-            left = _interpolate(waiting, side, slots, values, outer, self.table, self.between)
+            left = _interpolate(waiting, side, slots, values, leading, self.table, self.between)
             place, pending, cell_of = (array[:left] for array in waiting)
             cells = (2 * cells[halved, None] + halves).reshape(-1, columns)
             side = 2 * side
@@ -193,13 +197,21 @@ def _verdicts(
     least = variance.min(axis=1, keepdims=True)
     ratio = ROUGH_RATIO[width.size - 1] if rough else VARIANCE_RATIO**width.size
     smooth = alike & (status[:, 0] == OK) & (variance <= ratio * least).all(axis=(1, 2))
-    if not rough:
+    trusted = _is_supple(result.inverse)[node_of].all(axis=1) if rough else np.zeros(1, bool)
+    if not trusted.all():
         errors = _errors(result.coef[:, chosen][node_of], width.size)
-        smooth &= (errors**2 <= TOLERANCE**2 * least).all(axis=(1, 2))
+        smooth &= trusted | (errors**2 <= TOLERANCE**2 * least).all(axis=(1, 2))
     if radius.shape[1] != width.size:  # On a sphere, the radius is not in the cells' units.
         return smooth, np.zeros_like(status[:, 0])
     failed = alike & (status[:, 0] != OK) & (radius >= NARROW * width).all(axis=1)
     return failed | (smooth & (widest * radius >= width).all(axis=1)), status[:, 0] * failed
+
+
+def _is_supple(covariances: Floats) -> Mask:
+    """Tell where no combination of the levels is far better known than each of them is."""
+    with np.errstate(all="ignore"):
+        correlations = covariances / outer(np.sqrt(np.diagonal(covariances, axis1=1, axis2=2)))
+    return np.linalg.eigvalsh(np.nan_to_num(correlations, posinf=0, neginf=0))[:, 0] > STIFF
 
 
 def _errors(values: Floats, columns: int) -> Floats:
@@ -239,13 +251,13 @@ def _interpolate(
     side: Ints,
     slots: Ints,
     values: Floats,
-    outer: Floats,
+    leading: Floats,
     table: Floats,
     between: Mask,
 ) -> int:
     """Fill the rows whose cells have a slot, and return how many others now head `waiting`.
 
-    Slots below GIVE_UP number the cells that are halved. `outer` is room for the nodes' weights
+    Slots below GIVE_UP number the cells that are halved. `leading` is room for the nodes' weights
     along all columns but the last.
     """
     place, rows, cell_of = waiting
@@ -265,14 +277,14 @@ def _interpolate(
             weights = _lagrange(place[i, j], side[j])
             for k in range(SIDE**j - 1, -1, -1):
                 for m in range(SIDE - 1, -1, -1):
-                    outer[k * SIDE + m] = weights[m] * (outer[k] if j else 1.0)
+                    leading[k * SIDE + m] = weights[m] * (leading[k] if j else 1.0)
         a, b, c, d, e = _lagrange(place[i, last], side[last])
         row, cell = np.uint64(rows[i]), np.uint64(slot)
         between[row] = True
         for v in range(values.shape[1]):
             total = 0.0
-            for k in range(outer.size):
+            for k in range(leading.size):
                 y = values[cell, np.uint64(v), np.uint64(k)]
-                total += outer[k] * (a * y[0] + b * y[1] + c * y[2] + d * y[3] + e * y[4])
+                total += leading[k] * (a * y[0] + b * y[1] + c * y[2] + d * y[3] + e * y[4])
             table[row, v] = total
     return left

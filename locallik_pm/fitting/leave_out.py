@@ -3,6 +3,7 @@
 The step is Pregibon's (1981) deletion diagnostic, in a window.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from locallik_pm.fitting import groups
 from locallik_pm.fitting.effects import MOST_ABSORBED, design_effects, with_neighbours
 from locallik_pm.fitting.fallback import solve_soundly
 from locallik_pm.fitting.influence import Influences
+from locallik_pm.fitting.runs import on_pooled_runs, runs_of
 from locallik_pm.fitting.streaming.histogram import histogram_of, on_histogram
 from locallik_pm.problems.local import LocalProblem
 from locallik_pm.problems.observations import Observations
@@ -66,6 +68,7 @@ def fit_rows(problem: LocalProblem, leave_out: bool) -> RowFits:
     eta[local] -= step
     slight = abs(leverage) < GREATEST_LEVERAGE * np.sqrt(len(step))
     greatest = CHANGE_IF_ROUGH if problem.rough else GREATEST_CHANGE
+    greatest *= np.sqrt(len(step)) if problem.rough else 1.0
     again = np.flatnonzero(~(slight & (abs(change) < greatest)) & (status == OK))
     if again.size:
         status[again], eta[:, again], _ = out_of_bag(problem, again)
@@ -164,8 +167,13 @@ def _has_few_groups(problem: LocalProblem) -> bool:
 
 def _with_steps(problem: LocalProblem, leave_out: bool) -> _Steps:
     levels, local = problem.levels, problem.term.predictors
-    points, which = problem.geometry.distinct
-    fitted = Influences(problem, levels).own(points, leave_out)
+    if runs := runs_of(problem):
+        pooled, points = on_pooled_runs(replace(problem, rough=False, exact=True), runs.points)
+        which = runs.which
+    else:  # Splines far from the data are all but free, so a penalised fit is never rough.
+        pooled = replace(problem, rough=False) if problem.term.penalty else problem
+        points, which = problem.geometry.distinct
+    fitted = Influences(pooled, levels).own(points, leave_out)
     status = fitted.status[which].copy()
     eta = np.empty((len(problem.likelihood.eta), status.size))
     step, shares = np.empty((2, len(local), status.size))
@@ -225,6 +233,16 @@ def _kernel_peak(problem: LocalProblem) -> Floats | float:
 
 def log_scores(observations: Observations, fits: RowFits) -> tuple[Floats, Ints]:
     """Return each row's log-likelihood, -inf where it has no fit, and the statuses."""
-    scores = observations.log_likelihood(fits.eta)
+    return _with_statuses(observations.log_likelihood(fits.eta), fits)
+
+
+def rough_scores(problem: LocalProblem, fits: RowFits) -> tuple[Floats, Ints]:
+    """Return the same, as nearly as a search needs."""
+    if runs := runs_of(problem):
+        return _with_statuses(runs.near(problem, fits.eta), fits)
+    return log_scores(problem.observations, fits)
+
+
+def _with_statuses(scores: Floats, fits: RowFits) -> tuple[Floats, Ints]:
     status = np.where((fits.status == OK) & ~(scores > -np.inf), INVALID, fits.status)
     return np.where(status == OK, scores, -np.inf), status

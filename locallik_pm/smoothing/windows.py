@@ -89,6 +89,19 @@ def locate_on_line(space: Space, target: Floats, window: Window) -> tuple[int, f
     return size, radius
 
 
+def radii_on_line(space: Space, targets: Floats) -> Floats:
+    """Return each target's distance to the furthest of its neighbours."""
+    radii = np.empty(len(targets))
+    _fill_radii(space, targets, radii)
+    return radii
+
+
+@entry
+def _fill_radii(whole: Space, targets: Floats, radii: Floats) -> None:
+    for t in range(radii.size):
+        radii[t] = neighbors.kth_on_line(refer(whole), targets[t, 0], targets[t, -1])
+
+
 @inner
 def _search(space: Space, target: Floats, hint: float, window: Window) -> tuple[int, float]:
     """List a window's rows through the tree. `hint` is the radius of a nearby target, or 0."""

@@ -13,16 +13,18 @@ from locallik_pm.fitting.groups import ROUGH
 from locallik_pm.fitting.leave_out import (
     RowFits,
     fit_rows,
-    log_scores,
     pooled_score,
+    rough_scores,
     without_groups,
 )
+from locallik_pm.fitting.runs import runs_of
 from locallik_pm.problems.dependence import Correlations, error_of_total
 from locallik_pm.problems.local import LocalProblem
 from locallik_pm.problems.terms import Local, Shared
 from locallik_pm.tuning.guards import MOST_ROWS
 
 STRIDE = 7  # Fallbacks taken at a time: a score needs no smooth curve.
+DEAR_ROWS = 2000  # Enough for a dispersion, where each needs an integral.
 STALE = 0.15  # Constants are renewed once they are so many of one row's deviations out of date.
 
 
@@ -119,17 +121,16 @@ class Judge:
             exact = constants.status == UNBOUNDED and not fits.status.any()
             score = Score(weights.count, np.inf, df) if exact else Score(0, -np.inf, df)
             return _Plain(score, 1.0, None), np.zeros(weights.size)
-        scores, status = log_scores(problem.observations, fits)
+        scores, status = rough_scores(problem, fits)
         judged = (status == OK) & ~problem.geometry.isolated
         scores = np.where(judged, scores, 0.0)
         score = Score(round(weights.copies @ judged), float(scores @ weights.effective), df)
         dispersion = self.dispersion
         # Only the best candidate's is needed, but a correlation may yet make any the best.
         wanted = problem.rows.dependence or all(score > other for other in self._scores.values())
-        if wanted and (
-            weights.mass is None or weights.counts is not None
-        ):  # Cells have no residuals.
+        if wanted and (weights.mass is None or weights.counts is not None):  # Cells have none.
             rows = np.flatnonzero(judged)
+            rows = rows[:: rows.size // DEAR_ROWS + 1] if runs_of(problem) else rows
             dispersion = problem.observations.dispersion(fits.eta, problem.term.predictors, rows)
         return _Plain(score, dispersion, constants), scores
 
