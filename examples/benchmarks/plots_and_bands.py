@@ -53,8 +53,9 @@ def calls(fit, y, family):
     """Return what to time, by name. Functions of y are at three of its values."""
     jobs = {"plot": methodcaller("plot")}
     jobs |= {name: methodcaller("band", name) for name in fit.params}
-    values = np.unique(y) if family in ("categorical", "ordinal") else None
-    if values is None:
+    if family in ("categorical", "ordinal"):
+        values = np.unique(y)
+    else:
         values = np.quantile(np.asarray(y, float), LEVELS, axis=0, method="nearest")
     jobs |= {name: methodcaller("band", name, y=values) for name in ("pdf", "logpdf")}
     if family != "categorical":

@@ -56,6 +56,8 @@ def draw_quantiles(
     levels, curves = quantiles.axes["q"], view.at_estimate(quantiles)
     if view.distribution.family.support.discrete:
         style["drawstyle"] = "steps-mid"
+    if len(curves) == 1:
+        style |= {"marker": "D", "markersize": 3}
     lines = [
         ax.plot(x, curve, color=colour, linewidth=1.8 if level == 0.5 else 1.2, **style)[0]
         for level, curve, colour in zip(levels, curves.T, _colours(levels), strict=True)

@@ -165,10 +165,10 @@ def along_column(view: View, what: str, remedy: str) -> tuple[View, int]:
     return view.take(in_order(view.labels.columns[axis].values)), axis
 
 
-def in_order(x: Any) -> Any:
+def in_order(x: Any, most: int = MOST_TARGETS) -> Any:
     """Return the positions of the distinct values from least to greatest, thinned if very many."""
     order = np.unique(x, return_index=True)[1]
-    return order[np.linspace(0, order.size - 1, min(order.size, MOST_TARGETS)).round().astype(int)]
+    return order[np.linspace(0, order.size - 1, min(order.size, most)).round().astype(int)]
 
 
 def sample_of(size: int, most: int = MOST_POINTS) -> Any:

@@ -7,9 +7,11 @@ import numpy as np
 import xarray as xr
 
 from locallik_pm.base.arrays import Ints
+from locallik_pm.inputs.targets import GRID
 from locallik_pm.plots.centiles import draw_quantiles
 from locallik_pm.plots.common import (
     GREY,
+    MOST_TARGETS,
     as_text,
     band_name,
     colours,
@@ -109,6 +111,8 @@ def _curve(ax: Any, x: Any, ends: Any, beyond: Any, colour: Any, name: str, coun
     ax.plot(
         x, np.where(beyond, np.nan, centre), color=colour, label=name, marker=marker, linewidth=1.8
     )
+    if centre.size == 1:  # A band needs two targets to have any area.
+        ax.vlines(x, lower, upper, color=colour)
     if beyond.any():
         ax.plot(x, centre, ":", color=colour)
 
@@ -125,7 +129,7 @@ def _groups(view: View, axis: int) -> dict[str, Ints]:
     factors = [columns[j] for j in view.varied if j != axis]
     codes = np.array([np.zeros(view.failed.size), *(column.values for column in factors)]).T
     _, firsts, which = np.unique(codes, axis=0, return_index=True, return_inverse=True)
-    groups = {}
+    groups, most = {}, max(MOST_TARGETS // firsts.size, GRID)
     for k, first in enumerate(firsts):
         targets = np.flatnonzero(which == k)
         levels = [column.coding.levels[int(column.values[first])] for column in factors]
@@ -133,7 +137,7 @@ def _groups(view: View, axis: int) -> dict[str, Ints]:
             v if isinstance(v, str) else f"{c.name} = {v}"
             for c, v in zip(factors, levels, strict=True)
         ]
-        groups[", ".join(names)] = targets[in_order(columns[axis].values[targets])]
+        groups[", ".join(names)] = targets[in_order(columns[axis].values[targets], most)]
     return groups
 
 
@@ -156,7 +160,7 @@ def plot_levels(view: View, axis: int, subject: Subject, ax: Any) -> Any:
         x = places + dodged(k, len(entries))
         name = entry if len(entries) > 1 else subject.curve_name
         ax.plot(x, centre, "o", color=colour, label=plain(name))
-        about = None if k else band_name(subject.request, "interval")
+        about = band_name(subject.request, "interval") if k == len(entries) - 1 else None
         ax.vlines(x, lower, upper, color=colour, label=about)
         limits.band(ends[..., k])
     limits.apply()

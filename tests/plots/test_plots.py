@@ -199,3 +199,10 @@ def test_labels_with_dollar_signs_stay_text(rng):
     drawn += [by_labels.plot(), by_labels.plot_density(), by_labels.plot_diagnostics()[0]]
     for ax in drawn:
         ax.figure.canvas.draw()  # Mathematics that cannot be parsed raises here.
+
+
+def test_a_single_target_shows_its_interval(line):
+    fit, truth = line
+    ax = fit.model.fit([50]).plot(covariance="model")
+    [(lower, upper)] = [segment[:, 1] for segment in ax.collections[1].get_segments()]
+    np.testing.assert_allclose([lower, upper], truth(50) + np.array([-1.96, 1.96]) / 20, atol=0.002)
