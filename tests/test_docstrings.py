@@ -37,19 +37,19 @@ def members(owner, kind):
 
 METHODS = [ll.Family.from_pymc, *(m for top in TOP for m in members(top, inspect.isfunction))]
 PROPERTIES = [member.fget for top in TOP for member in members(top, is_property)]
-CALLABLES = {each.__qualname__: each for each in [*TOP, *METHODS]}
-EXAMPLES = {
-    each.__qualname__: doctest.DocTestParser().get_doctest(
-        inspect.cleandoc(each.__doc__), {}, each.__qualname__, None, 0
-    )
-    for each in [*CALLABLES.values(), *PROPERTIES]
-    if ">>>" in (each.__doc__ or "")
+DOCSTRINGS = {
+    each.__qualname__: inspect.cleandoc(each.__doc__ or "")
+    for each in [*TOP, *METHODS, *PROPERTIES]
 }
 
 
-@pytest.mark.parametrize("name", EXAMPLES)
-def test_an_example_prints_what_it_says(name, tmp_path, monkeypatch):
+@pytest.mark.parametrize("name", DOCSTRINGS)
+def test_a_public_name_has_an_example_that_prints_what_it_says(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    report = []
+    assert "Examples\n--------\n" in DOCSTRINGS[name]
+    example = doctest.DocTestParser().get_doctest(DOCSTRINGS[name], {}, name, None, 0)
     runner = doctest.DocTestRunner(verbose=False, optionflags=doctest.NORMALIZE_WHITESPACE)
-    assert not runner.run(EXAMPLES[name], out=report.append).failed, "".join(report)
+    report = []
+    outcome = runner.run(example, out=report.append)
+    assert outcome.attempted
+    assert not outcome.failed, "".join(report)
