@@ -139,7 +139,7 @@ def _sweep(problem: Problem) -> tuple[Problem, RowFits, Floats, float]:
 
 def _refit(problem: Problem, k: int) -> tuple[Problem, Any, Any, Any]:
     part, gain = problem.part(k), 0.0
-    fits, halfway = fit_halfway(replace(part, rough=bool(part.term.guard)))
+    fits, halfway = fit_halfway(part.roughly() if part.term.guard else part)
     if part.term.guard:
         rows = telling_rows(part.observations, fits)
         dispersion = part.observations.dispersion(halfway, part.term.predictors, rows)

@@ -124,7 +124,7 @@ def whole_slopes(problem: Problem) -> Slopes:
 
     def at_rows(problem: Problem, k: int) -> Floats:
         # A row that changed its fallback would spoil a finite difference.
-        part = replace(problem.part(k), rough=bool(problem.local[k].guard))
+        part = problem.part(k).roughly() if problem.local[k].guard else problem.part(k)
         return fit_rows(part.with_term(guard=None), leave_out=False).eta
 
     direct, changes = direct_slopes(problem), nudges(problem)

@@ -20,6 +20,7 @@ from locallik_pm.smoothing.geometry import Geometry, Smoothing, Space, distinct
 # A forest's windows often hold one class alone. This draws them towards even chances about as half
 # a row of the others would, in the manner of Jeffreys' prior.
 LEVEL_RIDGE = 0.3
+FEWEST_ROUGH = 500  # Fewer rows are quick to fit exactly, and each of them can sway a choice.
 
 
 @dataclass(frozen=True, eq=False)
@@ -162,6 +163,10 @@ class LocalProblem(FromFields):
     def with_term(self, **changes: Any) -> "LocalProblem":
         """Return the problem with other fields in its term."""
         return replace(self, term=replace(self.term, **changes))
+
+    def roughly(self) -> "LocalProblem":
+        """Return the problem as a search sees it."""
+        return replace(self, rough=self.size >= FEWEST_ROUGH)
 
     def with_smoothing(self, **changes: Any) -> "LocalProblem":
         """Return the problem with other fields in its smoothing."""

@@ -85,7 +85,7 @@ class Judge:
         if term not in self._scores:
             guard = term.guard and replace(term.guard, stride=STRIDE)
             judged = replace(term, guard=guard, dispersion=self.dispersion)
-            problem = replace(self.problem, term=judged, rough=True)
+            problem = replace(self.problem, term=judged).roughly()
             self._scores[term] = (
                 Score(*pooled_score(problem)) if problem.stream else self._by_row(term, problem)
             )
