@@ -13,7 +13,7 @@ from pytensor.graph.basic import Variable
 from locallik_pm.base.arrays import Floats
 from locallik_pm.inputs.indexes import common_index
 
-DAY = pd.Timedelta(days=1)
+DAY = pd.Timedelta(days=1).as_unit("s")  # In nanoseconds, a division would overflow unseen.
 EXACT_DAYS = {"ns": 10, "us": 1e4, "ms": np.inf}  # What a float64 count of days holds exactly.
 NANOSECOND_YEARS = 290  # The longest difference that nanoseconds hold.
 NUMERIC = {"floating", "integer", "mixed-integer-float", "boolean", "decimal", "empty"}
@@ -106,7 +106,11 @@ class Column:
 
 
 def _as_native(series: pd.Series, convert: Any) -> pd.Series:
-    return convert(series.astype(object) if isinstance(series.dtype, pd.ArrowDtype) else series)
+    series = series.astype(object) if isinstance(series.dtype, pd.ArrowDtype) else series
+    try:
+        return convert(series)
+    except pd.errors.OutOfBoundsDatetime:  # pandas 2 reads objects in nanoseconds: 1677 to 2262.
+        return series.astype("datetime64[us]")
 
 
 def _kind_of(series: pd.Series, name: str) -> str:
