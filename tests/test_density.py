@@ -153,7 +153,7 @@ def test_a_wide_window_on_a_thin_ridge_is_the_weighted_normal_fit(rng, size):
 
 
 def test_the_default_parts_two_thin_ridges(rng):
-    along, across = rng.normal(size=1000), rng.normal(rng.choice([-0.04, 0.04], 1000), 0.014)
+    along, across = rng.normal(size=3000), rng.normal(rng.choice([-0.04, 0.04], 3000), 0.014)
     truth = stats.norm.pdf(along) * stats.norm([[-0.04], [0.04]], 0.014).pdf(across).mean(axis=0)
     x = np.c_[along, along + across]
     assert typical_error(x, x[:100], truth[:100]) < 0.15
