@@ -14,9 +14,9 @@ from locallik_pm.base.arrays import Floats
 from locallik_pm.problems.dependence import Correlations
 from locallik_pm.problems.local import Arranged, LocalProblem
 from locallik_pm.problems.terms import Local
-from locallik_pm.tuning.judge import Score
 from locallik_pm.tuning.plan import Plan
 from locallik_pm.tuning.search import HOPELESS, POOR, Search
+from locallik_pm.tuning.trial import Score
 
 # A term in a formula is expected to matter, and most are nearly parabolas. So the log prior costs
 # this much for any effect, this for each of two more degrees of freedom, and then only log df.
@@ -94,6 +94,9 @@ class _Judge:
     def unit(self) -> float:
         """The difference in score that 1 would be, on independent rows of the right family."""
         return self.dispersion * self.effect
+
+    def expect(self, terms: Sequence[Local]) -> None:
+        """Do nothing: a candidate on nodes is too quick to send anywhere."""
 
     def assume(self, spent: float) -> None:
         """Allow for the share of the noise that the fit follows, which its residuals lack."""

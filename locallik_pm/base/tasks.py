@@ -60,6 +60,29 @@ def on_workers[S, T, R](
         client.cancel(futures)
 
 
+def workers() -> int:
+    """Return how many tasks can run at once."""
+    client = settings().client
+    return settings().threads if client is None else max(sum(client.nthreads().values()), 1)
+
+
+def side_by_side[S, T, R](
+    task: Callable[[S, T], R], common: S, items: Sequence[T], label: str
+) -> list[R]:
+    """Return ``task(common, item)`` for each item: from the Dask client, or else from threads."""
+    if settings().client is not None:
+        return on_workers(task, common, items, label)
+    if len(items) == 1:  # It may then use the threads itself.
+        return [task(common, items[0])]
+    found: dict[int, R] = {}
+
+    def run(k: int) -> None:
+        found[k] = _alone(task, _Parcel(common), _Parcel(items[k]))
+
+    on_threads(run, range(len(items)), label)
+    return [found[k] for k in range(len(items))]
+
+
 class _Parcel[T]:
     """Keeps Dask from looking inside tuples and lists for tasks."""
 

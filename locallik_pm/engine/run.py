@@ -7,7 +7,7 @@ import numpy as np
 from locallik_pm.base.arrays import Floats, Ints, check_size, in_pieces
 from locallik_pm.base.settings import settings
 from locallik_pm.base.status import INVALID, OK
-from locallik_pm.base.tasks import on_threads, on_workers
+from locallik_pm.base.tasks import on_threads, on_workers, workers
 from locallik_pm.engine.cache import cache_of
 from locallik_pm.engine.compression.blocks import NO_BLOCKS, Blocks
 from locallik_pm.engine.compression.mixtures import compress, may_compress
@@ -83,11 +83,10 @@ def solve(problem: LocalProblem, points: Floats, job: Job | None = None) -> Solu
     window = window_size(problem, targets)
     cost = (window + OVERHEAD_ROWS) * problem.basis.owner.size
     run = LONG_RUN if cost < CHEAP_TARGET and not problem.term.penalty else RUN
-    client = settings().client
-    if client is None or count <= run:
+    if settings().client is None or count <= run:
         _solve_here(problem, targets, job, order, window, count * cost, run, out)
     else:
-        parts = _split(order, run, 2 * sum(client.nthreads().values()))
+        parts = _split(order, run, 2 * workers())
         items = [(points[part], job.part(part)) for part in parts]
         for part, solved in zip(
             parts, on_workers(_solve_part, problem, items, "Fitting"), strict=True
@@ -228,7 +227,7 @@ def _trees(
     products = job.covariance == "robust"
     if window < FEWEST_COMPRESSED or job.buckets.size or not may_compress(problem):
         return NO_BLOCKS, NO_BLOCKS
-    repaid = count * (window - COMPRESSED_ROWS) > BUILD_PASSES * problem.size
+    repaid = problem.rough or count * (window - COMPRESSED_ROWS) > BUILD_PASSES * problem.size
     if repaid or (problem.term.predictors, products) in cache_of(problem.rows).trees:
         return compress(problem, model, products)
     return NO_BLOCKS, NO_BLOCKS

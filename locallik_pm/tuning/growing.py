@@ -6,8 +6,7 @@ import numpy as np
 from scipy.stats import skew
 
 from locallik_pm.base.arrays import Floats, Ints
-from locallik_pm.base.settings import settings
-from locallik_pm.base.tasks import on_threads, on_workers
+from locallik_pm.base.tasks import side_by_side
 from locallik_pm.problems.local import Arranged
 from locallik_pm.smoothing.forest import FOLDS, Forest
 from locallik_pm.smoothing.geometry import Geometry, distinct
@@ -76,7 +75,7 @@ class Grower:
             self.smallest(is_later),
             standardised(geometry)[: 0 if is_later else None, order].T.copy(),
         )
-        grown = _grow_all(job, rounds * FOLDS)
+        grown = side_by_side(_grow_one, job, range(rounds * FOLDS), "Growing the forest")
         roots = np.r_[0, np.cumsum([own[0].size for own in grown[:-1]])].astype(np.int64)
         feature, threshold, right, ranks = (
             np.concatenate(each) for each in zip(*grown, strict=True)
@@ -124,16 +123,6 @@ class _Job(NamedTuple):
     ordered: Any
     smallest: int
     lines: Floats  # The columns in which windows will have slopes, shaped (row, column).
-
-
-def _grow_all(job: _Job, count: int) -> list[Any]:
-    if settings().client is not None:
-        return on_workers(_grow_one, job, range(count), "Growing the forest")
-    grown: list[Any] = [None] * count
-    on_threads(
-        lambda k: grown.__setitem__(k, _grow_one(job, k)), range(count), "Growing the forest"
-    )
-    return grown
 
 
 def _grow_one(job: _Job, k: int) -> tuple[Any, ...]:

@@ -1,51 +1,26 @@
 """The leave-one-out score of each candidate for one local term."""
 
+import time
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
 from locallik_pm.base.arrays import Floats
-from locallik_pm.base.status import OK, UNBOUNDED
-from locallik_pm.fitting.constants import fit_constants, telling_rows
+from locallik_pm.base.settings import settings
+from locallik_pm.base.tasks import side_by_side, workers
 from locallik_pm.fitting.effects import MOST_ABSORBED, design_effects, with_neighbours
-from locallik_pm.fitting.groups import ROUGH
-from locallik_pm.fitting.leave_out import (
-    RowFits,
-    fit_rows,
-    pooled_score,
-    rough_scores,
-    without_groups,
-)
-from locallik_pm.fitting.runs import runs_of
+from locallik_pm.fitting.leave_out import pooled_score
 from locallik_pm.problems.dependence import Correlations, error_of_total
 from locallik_pm.problems.local import LocalProblem
 from locallik_pm.problems.terms import Local, Shared
 from locallik_pm.tuning.guards import MOST_ROWS
+from locallik_pm.tuning.trial import NO_SCORE, Score, Trial, tried
 
 STRIDE = 7  # Fallbacks taken at a time: a score needs no smooth curve.
-DEAR_ROWS = 2000  # Enough for a dispersion, where each needs an integral.
 STALE = 0.15  # Constants are renewed once they are so many of one row's deviations out of date.
-
-
-class Score(NamedTuple):
-    """A candidate's merit. Fewer failed rows come first, so that none is ever overlooked."""
-
-    fitted: int
-    total: float  # Infinite if the rows have no noise about it.
-    df: float
-
-    def beats(self, other: "Score", margin: float) -> bool:
-        """Tell whether this is better by more than the margin, which may be negative."""
-        return (self.fitted, self.total) > (other.fitted, other.total + margin)
-
-
-class _Plain(NamedTuple):
-    """What is known of a candidate whatever the serial correlation."""
-
-    score: Score
-    dispersion: float
-    constants: Shared | None
+STALE_DISPERSION = 1.05  # And the dispersion that a guard sees, once it is out by this factor.
+WORTH_SHARING = 0.01  # Seconds. A quicker candidate mostly holds Python's lock.
 
 
 class Judge:
@@ -67,7 +42,10 @@ class Judge:
         self.problem, self.follow = problem, follow
         self.dispersion = self.effect = 1.0
         self.constants: Shared | None = None
-        self._plain: dict[Local, _Plain] = {}
+        self._plain: dict[Local, Trial] = {}
+        self._expected: list[Local] = []
+        self._early: dict[tuple[Local, tuple[float, ...]], tuple[Trial, Floats]] = {}
+        self._guards_dispersion, self._seconds = 1.0, 0.0
         self._scores: dict[Local, Score] = {}
         self._best, self._first_rows, self._best_rows = problem, np.empty(0), np.empty(0)
 
@@ -83,18 +61,25 @@ class Judge:
     def __call__(self, term: Local) -> Score:
         """Return a candidate's score."""
         if term not in self._scores:
-            guard = term.guard and replace(term.guard, stride=STRIDE)
-            judged = replace(term, guard=guard, dispersion=self.dispersion)
-            problem = replace(self.problem, term=judged).roughly()
+            problem = self._posed(term)
             self._scores[term] = (
                 Score(*pooled_score(problem)) if problem.stream else self._by_row(term, problem)
             )
         return self._scores[term]
 
+    def expect(self, terms: Sequence[Local]) -> None:
+        """Take note of the candidates that are likely to come next, in order."""
+        self._expected = list(terms)
+
+    def _posed(self, term: Local) -> LocalProblem:
+        guard = term.guard and replace(term.guard, stride=STRIDE)
+        judged = replace(term, guard=guard, dispersion=self._guards_dispersion)
+        return replace(self.problem, term=judged).roughly()
+
     def _by_row(self, term: Local, problem: LocalProblem) -> Score:
         rows = np.empty(0)
         if term not in self._plain:
-            self._plain[term], rows = self._left_out(problem)
+            self._plain[term], rows = self._tried(term)
             self._first_rows = self._first_rows if self._first_rows.size else rows
         score, dispersion, constants = self._plain[term]
         if not np.isfinite(score.total):
@@ -108,45 +93,27 @@ class Judge:
             self._renew(constants)
         return score
 
-    def _left_out(self, problem: LocalProblem) -> tuple[_Plain, Floats]:
-        """Return the score with rows or groups left out, and each row's part of it."""
-        weights = problem.geometry.weights
-        if problem.is_grouped:
-            fits = without_groups(problem, ROUGH)
-        else:
-            fits = fit_rows(replace(problem, correlations={}), leave_out=True)
-        df = max(float(np.nan_to_num(fits.leverage) @ weights.copies), 1.0)
-        constants = self._constants(problem, fits) if problem.fixed else None
-        if constants and constants.status != OK:
-            exact = constants.status == UNBOUNDED and not fits.status.any()
-            score = Score(weights.count, np.inf, df) if exact else Score(0, -np.inf, df)
-            return _Plain(score, 1.0, None), np.zeros(weights.size)
-        scores, status = rough_scores(problem, fits)
-        judged = (status == OK) & ~problem.geometry.isolated
-        scores = np.where(judged, scores, 0.0)
-        score = Score(round(weights.copies @ judged), float(scores @ weights.effective), df)
-        dispersion = self.dispersion
-        # Only the best candidate's is needed, but a correlation may yet make any the best.
-        wanted = problem.rows.dependence or all(score > other for other in self._scores.values())
-        if wanted and (weights.mass is None or weights.counts is not None):  # Cells have none.
-            rows = np.flatnonzero(judged)
-            rows = rows[:: rows.size // DEAR_ROWS + 1] if runs_of(problem) else rows
-            dispersion = problem.observations.dispersion(fits.eta, problem.term.predictors, rows)
-        return _Plain(score, dispersion, constants), scores
+    def _tried(self, term: Local) -> tuple[Trial, Floats]:
+        """Try a candidate, and those that are expected after it on any idle workers.
 
-    def _constants(self, problem: LocalProblem, fits: RowFits) -> Shared:
-        """Fit the constants to the left-out predictors, and put them among those."""
-        which, rows = list(problem.fixed), telling_rows(problem.observations, fits)
-        rows = rows[:: rows.size // MOST_ROWS + 1]
-        given = {j: own for j, own in problem.rows.offsets.items() if j in which}
-        offsets = {j: eta for j, eta in enumerate(fits.eta) if j not in which} | given
-        near = self.constants and self.constants.values
-        found = fit_constants(problem.observations, rows, which, offsets, problem.prior, near)
-        for j, value in zip(which, found.values, strict=True):
-            fits.eta[j] = value + given.get(j, 0.0)
-        return found
+        They are kept under all that they depend on, so that trying them early changes no result.
+        """
+        held = *self.problem.fixed.values(), self._guards_dispersion
+        if (term, held) not in self._early:
+            later = self._expected[self._expected.index(term) :] if term in self._expected else []
+            terms = [term, *(each for each in later[1:] if each not in self._plain)]
+            is_shared = self._seconds > WORTH_SHARING or settings().client is not None
+            terms, start = terms[: workers() if is_shared else 1], time.perf_counter()
+            posed = [self._posed(each).term for each in terms]
+            best = max(self._scores.values(), default=NO_SCORE)
+            found = side_by_side(_tried_on, (self.problem.roughly(), best), posed, "Trying")
+            self._early = dict(zip(((each, held) for each in terms), found, strict=True))
+            self._seconds = time.perf_counter() - start
+        return self._early.pop((term, held))
 
     def _renew(self, constants: Shared | None) -> None:
+        if abs(np.log(self.dispersion / self._guards_dispersion)) > np.log(STALE_DISPERSION):
+            self._guards_dispersion = self.dispersion
         if constants and self.follow:
             rows = min(self.problem.geometry.weights.count, MOST_ROWS)
             moved = (constants.values - [*self.problem.fixed.values()]) ** 2
@@ -164,11 +131,15 @@ class Judge:
         weights, before = self.problem.geometry.weights, self(first).total
         if not (self._first_rows.size and np.isfinite(before)):
             return 0.0, 0.0
-        best = self._best_rows if self._best_rows.size else self._left_out(self._best)[1]
+        best = self._best_rows if self._best_rows.size else tried(self._best)[1]
         dependence, own = self.problem.rows.dependence, self.problem.term.predictors[0]
         units = dependence.units(self.problem.correlations.get(own)) if dependence else None
         error = error_of_total((best - self._first_rows) * weights.effective, weights.copies, units)
         return max(s for s in self._scores.values() if s.total < np.inf).total - before, error
+
+
+def _tried_on(common: tuple[LocalProblem, Score], term: Local) -> tuple[Trial, Floats]:
+    return tried(replace(common[0], term=term), common[1])
 
 
 def _with_serial(problem: LocalProblem, score: Score, dispersion: float) -> tuple[Score, float]:

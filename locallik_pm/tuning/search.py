@@ -12,8 +12,8 @@ from scipy.special import softmax
 from locallik_pm.base.tasks import with_progress
 from locallik_pm.problems.local import LocalProblem
 from locallik_pm.problems.terms import Local
-from locallik_pm.tuning.judge import Score
 from locallik_pm.tuning.plan import FIRST_BORROW, FIRST_PENALTY, Plan
+from locallik_pm.tuning.trial import Score
 
 RATIO = 0.68  # Between the spans of a scan. The gaps beside the best are then halved.
 # The best score alone is often far too rough. Candidates are weighted by exp(score) times a prior,
@@ -45,6 +45,9 @@ class Scorer(Protocol):
 
     def __call__(self, term: Local) -> Score:
         """Return a candidate's score."""
+
+    def expect(self, terms: Sequence[Local]) -> None:
+        """Take note of the candidates that are likely to come next, in order."""
 
 
 def with_span(term: Local, span: float, degree: int | None = None) -> Local:
@@ -134,7 +137,9 @@ class Search:
         def allowed(to: int) -> bool:
             return bool(np.isfinite(change(self.best, values[to]).smoothing.scale).any())
 
-        ends = filter(allowed, (rung, len(values) - 1))
+        ends = list(filter(allowed, (rung, len(values) - 1)))
+        beside = (to for to in (rung + 1, rung - 1) if 0 <= to < len(values) and allowed(to))
+        self.judge.expect([change(self.best, values[to]) for to in (*ends, *beside)])
         scores = {to: self.judge(change(self.best, values[to])) for to in ends}
         for step in (1, -1):
             at = rung
@@ -165,29 +170,31 @@ class Search:
         count, sizes = problem.geometry.weights.count, self._size(term)
         fewest = sizes.max() + 1 + (0 if problem.prior or term.penalty else sizes.sum())
         scores: dict[Local, Score] = {}
-        for simple in self._simple_terms(term) if widest > 1 else ():
-            if not scores or 2 * self._size(simple).sum() <= count:
-                scores[simple] = self.judge(simple)
-                yield
-        span, behind = min(widest, 1.0), 0
+        simples = self._simple_terms(term) if widest > 1 else []
+        simples[1:] = (each for each in simples[1:] if 2 * self._size(each).sum() <= count)
         if term.predictors[0] not in problem.likelihood.blocks[0].predictors:
             is_shape = problem.likelihood.limits[term.predictors[0]] < np.inf
             fewest = max(fewest, ROWS_FOR_SHAPE if is_shape else ROWS_FOR_SCALE)
-        least = max(2 * fewest / count, self.plan.narrowest)
-        while behind < self.patience and (span > least or not scores):
-            if scores and max(scores.values()).total == np.inf:
+        spans = _descent(min(widest, 1.0), max(2 * fewest / count, self.plan.narrowest))
+        scan = [with_span(term, span) for span in spans or [min(widest, 1.0)] * (not simples)]
+        self.judge.expect([*simples, *scan])
+        for simple in simples:
+            scores[simple] = self.judge(simple)
+            yield
+        behind = 0
+        for candidate in scan:
+            if behind >= self.patience or (scores and max(scores.values()).total == np.inf):
                 break
-            score = scores[with_span(term, span)] = self.judge(with_span(term, span))
+            score = scores[candidate] = self.judge(candidate)
             behind = behind + 1 if self._is_hopeless(score, max(scores.values())) else 0
-            span = _rounded(span * RATIO)
             yield
         tried = sorted(t.smoothing.span or 0.0 for t in scores if t.degrees == term.degrees)
         best = max(scores, key=partial(self._merit, scores)).smoothing.span
-        for narrow, wide in pairwise(tried):
-            if final and best in (narrow, wide) and wide < np.inf:
-                middle = with_span(term, _rounded(np.sqrt(narrow * wide)))
-                scores[middle] = self.judge(middle)
-                yield
+        gaps = [gap for gap in pairwise(tried) if final and best in gap and gap[1] < np.inf]
+        self.judge.expect(middles := [with_span(term, _rounded(np.sqrt(a * b))) for a, b in gaps])
+        for middle in middles:
+            scores[middle] = self.judge(middle)
+            yield
         self.best = self._averaged(term, scores)
 
     def _is_hopeless(self, score: Score, top: Score) -> bool:
@@ -233,6 +240,14 @@ class Search:
                 size <= (size[scanned][0] if scanned.any() else np.inf), merit, -np.inf
             ).argmax()
         ]
+
+
+def _descent(span: float, least: float) -> list[float]:
+    spans = []
+    while span > least:
+        spans.append(span)
+        span = _rounded(span * RATIO)
+    return spans
 
 
 def _rounded(span: float) -> float:
