@@ -98,6 +98,14 @@ def test_a_conflicting_pair_is_refused(pair):
         fitted(pair)
 
 
+@pytest.mark.parametrize(
+    "option", [FEATURES["prior"], FEATURES["shared"], {"regressors": WEIGHT}, {"period": 1}]
+)
+def test_select_does_not_ignore_an_option_that_a_formula_cannot_have(option):
+    with pytest.raises(ValueError, match=f"{next(iter(option))} cannot be combined with a formula"):
+        ll.select(["y ~ lp(x)"], {"x": X, "y": NOISE}, "gamma", **option)
+
+
 @each([pair for pair in PAIRS if "forest" not in pair])
 def test_a_pair_reaches_the_maximum(pair):
     # A shared shape allows for the fitted line, and the mean feels that if it is not alone.

@@ -19,6 +19,9 @@ from locallik_pm.inputs.table import Between, Table, name_arguments, read_table
 
 NO_COLUMN = "constant"  # Stands for x where a formula reads no column.
 
+# A formula's terms say all the rest, so any other would be ignored.
+KEYWORDS = {"family", "kernel", "link", "serial", *ROW_ARGUMENTS} - {"regressors"}
+
 
 class Data:
     """A table of the user's, whose columns are found by name."""
@@ -69,6 +72,12 @@ def read_formula(
     formula: Any, data: Any, dropna: bool = False, **keywords: Any
 ) -> tuple[Table, Options]:
     """Read the columns that the formula and the other arguments name."""
+    for key in sorted(keywords.keys() - KEYWORDS):
+        if keywords[key] is not None:
+            raise ValueError(
+                f"{key} cannot be combined with a formula; say it in the formula's own terms, "
+                "or give x and y in its place"
+            )
     texts, data = read_lines(formula), Data(data, "data")
     lines, named = [parse(text) for text in texts], {}
 
