@@ -15,8 +15,9 @@ from locallik_pm.base.matrices import outer
 
 ITERATIONS = 12  # Most functions need one or two; a density with a vague location about ten.
 # A step that promises the first share of the rise so far is the last, and the second is not made.
-ARRIVED, NEGLIGIBLE = 1e-3, 1e-6
+ARRIVED, NEGLIGIBLE = 1e-4, 1e-7
 FIRST_CURVATURE = 0.02  # Of the slope over the radius: so little that a step reaches the edge.
+FORGET = 0.05  # The share of the curvature that is kept after a move that shows none.
 DOUBT = 0.05  # The share of a linear model's promise that is believed.
 RETREAT = 0.3  # The share of a step that is tried after it has failed.
 EDGE_STEPS = 8  # Of Newton's method, for the multiplier that puts a step on the edge.
@@ -84,7 +85,7 @@ def _learnt(curvature: Floats, move: Floats, fall: Floats) -> Floats:
     updated -= outer(expected) / foreseen[:, None, None]
     is_concave = seen > ROUNDING * foreseen
     usable = is_concave & np.isfinite(updated).all(axis=(1, 2))
-    return np.where(usable[:, None, None], updated, curvature)
+    return np.where(usable[:, None, None], updated, FORGET * curvature)
 
 
 def _step(point: Floats, slope: Floats, curvature: Floats, radius: float) -> tuple[Floats, Floats]:
