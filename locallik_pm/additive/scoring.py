@@ -11,9 +11,8 @@ from locallik_pm.additive.expansion import Expansion
 from locallik_pm.additive.kernels import gram
 from locallik_pm.base.arrays import Floats
 from locallik_pm.base.status import OK
-from locallik_pm.fitting.constants import fit_constants
+from locallik_pm.fitting.constants import enough_of, fit_constants
 from locallik_pm.problems.terms import Local
-from locallik_pm.tuning.guards import MOST_ROWS
 
 STEPS, HALVINGS = 100, 30
 LONGEST_STEP = 6.0  # In a logarithm. Further on, a link is far from its quadratic model.
@@ -25,19 +24,14 @@ def first_guess(design: Design) -> tuple[Expansion, int]:
     """Return the fit that ignores x, and its status."""
     model, coef = design.model, np.zeros(design.size)
     which, size = list(range(len(model.linear))), model.observations.size
-    for stride in dict.fromkeys([size // MOST_ROWS + 1, 1]):  # A sample's support may lack a row.
-        rows = np.arange(0, size, stride)
-        found = fit_constants(model.observations, rows, which, model.statement.offsets, None)
-        for j, (own, value) in enumerate(zip(model.linear, found.values, strict=True)):
-            products = gram(own, own, np.ones(size))
-            sizes = np.sqrt(np.diag(products))
-            ones = (
-                np.linalg.solve(products / sizes / sizes[:, None], own.sum(axis=0) / sizes) / sizes
-            )
-            coef[model.starts[j] : model.starts[j + 1]] = ones * value
-        if (here := Expansion(design, coef.copy())).value > -np.inf:
-            break
-    return here, found.status
+    rows = enough_of(model.observations, np.arange(size))
+    found = fit_constants(model.observations, rows, which, model.statement.offsets, None)
+    for j, (own, value) in enumerate(zip(model.linear, found.values, strict=True)):
+        products = gram(own, own, np.ones(size))
+        sizes = np.sqrt(np.diag(products))
+        ones = np.linalg.solve(products / sizes / sizes[:, None], own.sum(axis=0) / sizes) / sizes
+        coef[model.starts[j] : model.starts[j + 1]] = ones * value
+    return Expansion(design, coef), found.status
 
 
 def with_constants(here: Expansion) -> Expansion:

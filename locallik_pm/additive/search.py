@@ -188,7 +188,7 @@ def swept(
     for k, mesh in enumerate(design.meshes):
         if not (plan := mesh.smooth.plan).automatic:
             continue
-        judge, plan = _Judge(sweep, k), replace(plan, narrowest=mesh.narrowest)
+        judge, plan = _Judge(sweep, k), replace(plan, narrowest=max(mesh.narrowest, plan.narrowest))
         judge.assume(spent[mesh.smooth.predictor])
         sweep.terms[k] = _best(judge, plan, terms[k], afresh)
         sweep.smoothers[k] = smoother_of(here, k, sweep.terms[k])

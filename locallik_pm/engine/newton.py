@@ -179,7 +179,8 @@ def maximise(model: Model, penalty: Penalty, work: Workspace, steps: int, rough:
         collapsing = sharpness > COLLAPSING
         if sharpness > COLLAPSED:
             return UNBOUNDED
-        if not decrement >= 0.0:
+        # With neither slope nor curvature in some direction, no step will ever find a maximum.
+        if not (decrement > 0.0 or (concave and decrement == 0.0)):
             break
         if rough and decrement < ROUGH_DECREMENT:
             return OK

@@ -153,6 +153,9 @@ def _sweep(likelihood: Likelihood, sample: _Sample, free: Mask) -> Floats:
     if may_be_invalid and sample.scores(eta[None])[0] == -np.inf:
         points = _valid_guesses(plain, free.size) * free
         eta = points[sample.scores(points).argmax()]
+        for j in range(1, eta.size):  # A signed shape that is not 0 now would stay where it is.
+            if sample.scores(zeroed := eta[None] * (np.arange(eta.size) != j))[0] > -np.inf:
+                eta = zeroed[0]
     for nearby in (False, False, True) if free.size > 1 else (False,):
         for block in likelihood.blocks:
             far = ANGLES if block.period else (logs if block.unit_free else plain)

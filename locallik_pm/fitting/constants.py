@@ -19,6 +19,7 @@ from locallik_pm.smoothing.geometry import Geometry, Smoothing
 GREATEST_LEVERAGE = 0.8  # Beyond it, the other rows reach a row only by extrapolation.
 # No residual: the solver's error, as a share of the location's range; or rounding, of its size.
 SOLVER_ERROR, ROUNDING = 1e-8, 1e-13
+MOST_ROWS = 20_000  # They put a log scale within a hundredth.
 
 
 def telling_rows(observations: Observations, fits: RowFits) -> Ints:
@@ -30,6 +31,14 @@ def telling_rows(observations: Observations, fits: RowFits) -> Ints:
     fitted = (fits.status == OK) & (values > -np.inf)
     reached = fitted & (fits.leverage < GREATEST_LEVERAGE)
     return np.flatnonzero(reached if 2 * reached.sum() > fitted.sum() else fitted)
+
+
+def enough_of(observations: Observations, rows: Ints) -> Ints:
+    """Return as many of the rows as constants need, if they only set limits or score a candidate.
+
+    Where the support has an end that moves, a sample's might leave a row out.
+    """
+    return rows if observations.likelihood.family.ends else rows[:: rows.size // MOST_ROWS + 1]
 
 
 def failure(status: int, count: int) -> Shared:

@@ -6,7 +6,7 @@ import numpy as np
 
 from locallik_pm.base.arrays import Floats
 from locallik_pm.base.status import OK
-from locallik_pm.fitting.constants import fit_constants
+from locallik_pm.fitting.constants import enough_of, fit_constants
 from locallik_pm.problems.local import LocalProblem
 from locallik_pm.problems.terms import Guard, Shared
 
@@ -18,12 +18,11 @@ MARGIN = 0.25  # In spreads: how far a location may go beyond the furthest row.
 SPREADS_IN_RANGE = 8.0  # At most. A robust family's scores hide how far a real trend goes.
 FURTHEST_SHAPE = 6.0  # From its constant, in moderate changes: further is a collapse onto ties.
 PROBES = np.sinh(np.linspace(-10, 10, 801))  # In spreads: where the furthest rows' scores are read.
-MOST_ROWS = 20_000  # Enough for a constant that only sets limits or scores a candidate.
 
 
 def constant_fit(problem: LocalProblem, which: list[int]) -> Shared:
     """Return the constants for some predictors, with the problem's offsets."""
-    rows = np.arange(0, problem.size, problem.size // MOST_ROWS + 1)
+    rows = enough_of(problem.observations, np.arange(problem.size))
     return fit_constants(problem.observations, rows, which, problem.rows.offsets, problem.prior)
 
 

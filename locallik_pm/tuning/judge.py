@@ -9,12 +9,12 @@ import numpy as np
 from locallik_pm.base.arrays import Floats
 from locallik_pm.base.settings import settings
 from locallik_pm.base.tasks import side_by_side, workers
+from locallik_pm.fitting.constants import MOST_ROWS
 from locallik_pm.fitting.effects import MOST_ABSORBED, design_effects, with_neighbours
 from locallik_pm.fitting.leave_out import pooled_score
 from locallik_pm.problems.dependence import Correlations, error_of_total
 from locallik_pm.problems.local import LocalProblem
 from locallik_pm.problems.terms import Local, Shared
-from locallik_pm.tuning.guards import MOST_ROWS
 from locallik_pm.tuning.trial import NO_SCORE, Score, Trial, tried
 
 STRIDE = 7  # Fallbacks taken at a time: a score needs no smooth curve.

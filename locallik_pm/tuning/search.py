@@ -27,6 +27,7 @@ SLIGHT_LOSS = 0.1  # A walk along a ladder goes on through a dip this small.
 ROOMY = 4  # Rows for each coefficient. Scales matter only if a window can leave most rows out.
 # How far behind a span is hopeless. Narrow ones are dear on large data.
 HOPELESS, HOPELESS_IF_LARGE, LARGE = 40.0, 12.0, 1500
+STUCK = 1.01  # A step of the scan should raise the degrees of freedom by nearly a half.
 LADDER_ROUNDS = 2
 ROWS_FOR_SCALE, ROWS_FOR_SHAPE = 10, 50  # Effective ones, of which a window has twice as many.
 
@@ -181,12 +182,14 @@ class Search:
         for simple in simples:
             scores[simple] = self.judge(simple)
             yield
-        behind = 0
+        behind, df = 0, 0.0
         for candidate in scan:
             if behind >= self.patience or (scores and max(scores.values()).total == np.inf):
                 break
             score = scores[candidate] = self.judge(candidate)
-            behind = behind + 1 if self._is_hopeless(score, max(scores.values())) else 0
+            # Once every row falls back, or sees only its ties, a narrower span changes nothing.
+            is_stuck, df = self.is_large and df <= score.df < STUCK * df, score.df
+            behind = behind + 1 if is_stuck or self._is_hopeless(score, max(scores.values())) else 0
             yield
         tried = sorted(t.smoothing.span or 0.0 for t in scores if t.degrees == term.degrees)
         best = max(scores, key=partial(self._merit, scores)).smoothing.span

@@ -7,13 +7,12 @@ import numpy as np
 
 from locallik_pm.base.arrays import Floats
 from locallik_pm.base.status import OK, UNBOUNDED
-from locallik_pm.fitting.constants import fit_constants, telling_rows
+from locallik_pm.fitting.constants import enough_of, fit_constants, telling_rows
 from locallik_pm.fitting.groups import ROUGH
 from locallik_pm.fitting.leave_out import RowFits, fit_rows, rough_scores, without_groups
 from locallik_pm.fitting.runs import runs_of
 from locallik_pm.problems.local import LocalProblem
 from locallik_pm.problems.terms import Shared
-from locallik_pm.tuning.guards import MOST_ROWS
 
 DEAR_ROWS = 2000  # Enough for a dispersion, where each needs an integral.
 
@@ -72,7 +71,7 @@ def tried(problem: LocalProblem, best: Score = NO_SCORE) -> tuple[Trial, Floats]
 def _constants(problem: LocalProblem, fits: RowFits) -> Shared:
     """Fit the constants to the left-out predictors, and put them among those."""
     which, rows = list(problem.fixed), telling_rows(problem.observations, fits)
-    rows, near = rows[:: rows.size // MOST_ROWS + 1], np.array([*problem.fixed.values()])
+    rows, near = enough_of(problem.observations, rows), np.array([*problem.fixed.values()])
     given = {j: own for j, own in problem.rows.offsets.items() if j in which}
     offsets = {j: eta for j, eta in enumerate(fits.eta) if j not in which} | given
     found = fit_constants(problem.observations, rows, which, offsets, problem.prior, near)

@@ -21,11 +21,11 @@ from locallik_pm.problems.terms import Local, Shared
 from locallik_pm.smoothing.geometry import Geometry, Smoothing
 from locallik_pm.tuning.dependent import search
 from locallik_pm.tuning.guards import constant_fit, guard_for
-from locallik_pm.tuning.hints import may_vary
+from locallik_pm.tuning.hints import may_vary, narrowest_span
 from locallik_pm.tuning.judge import Judge
 from locallik_pm.tuning.plan import Plan
 from locallik_pm.tuning.screening import screened
-from locallik_pm.tuning.search import Search, with_span
+from locallik_pm.tuning.search import ROWS_FOR_SCALE, Search, with_span
 
 # A scale or shape varies if that gains so much leave-one-out score, and so many standard errors:
 # a gain that is owed to one wild row is about one.
@@ -249,7 +249,10 @@ def _with_evident(problem: Problem, term: Local, plan: Plan, quickly: Shortcut) 
         return problem
     judge = Judge(trial.part(k), follow=False)
     pooled = replace(term.smoothing, span=np.inf, borrow=(1.0,) * len(plan.borrow))
-    if not may_vary(judge.problem, {j: problem.fixed[j] for j in term.predictors}):
+    values = {j: problem.fixed[j] for j in term.predictors}
+    least = narrowest_span(judge.problem, values, 2 * ROWS_FOR_SCALE)
+    plan = replace(plan, narrowest=max(plan.narrowest, least))
+    if plan.narrowest >= 1 or not may_vary(judge.problem, values):
         return replace(problem, drifts={**problem.drifts, **_drift(judge.problem, pooled)})
     constant = replace(trial.local[k], degrees=(0,) * len(term.predictors), smoothing=pooled)
     judge(constant)
