@@ -18,7 +18,14 @@ WRAPPER = "_ZN7cpython"  # How the symbol begins that Python calls.
 NOTICE = "locallik_pm is compiling its solver. This is done once, and takes about 15 seconds."
 
 
-class _Fragment(JITCodeLibrary):
+class _Library(JITCodeLibrary):
+    """Code that counts no references, and so needs no early round of optimisation."""
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._final_module.data_layout
+
+
+class _Fragment(_Library):
     """Code that can be linked into a caller, but not run."""
 
     _shared_module: Any
@@ -33,9 +40,6 @@ class _Fragment(JITCodeLibrary):
     def get_pointer_to_function(self, name: str) -> int:
         self._ensure_finalized()
         return 0
-
-    def _optimize_functions(self, module: Any) -> None:
-        module.data_layout = self._codegen._data_layout
 
     def finalize(self) -> None:
         """Link nothing yet: every level would copy all that lies below it."""
@@ -61,8 +65,8 @@ class _Fragment(JITCodeLibrary):
         return self._shared_module
 
 
-class _Whole(JITCodeLibrary):
-    """Code that counts no references, and so needs one round of optimisation, not three."""
+class _Whole(_Library):
+    """The solver, with the wrapper through which Python calls it."""
 
     def add_ir_module(self, module: Any) -> None:
         for function in module.functions:
@@ -70,13 +74,6 @@ class _Whole(JITCodeLibrary):
                 function.attributes.add("noinline")
                 function.attributes.add("optnone")
         super().add_ir_module(module)
-
-    def _optimize_functions(self, module: Any) -> None:
-        module.data_layout = self._codegen._data_layout
-
-    def _optimize_final_module(self) -> None:
-        passes, builder = self._codegen._module_pass_manager()
-        passes.run(self._final_module, builder)
 
 
 class ToFragment(Compiler):

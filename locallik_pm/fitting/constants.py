@@ -25,11 +25,13 @@ MOST_ROWS = 20_000  # They put a log scale within a hundredth.
 def telling_rows(observations: Observations, fits: RowFits) -> Ints:
     """Return the rows that inform shared values.
 
-    A row that the others reach only by extrapolation would pass its fit's error off as noise.
+    A row that the others reach only by extrapolation would pass its fit's error off as noise. It
+    stays where its y gives it that leverage, as among a hurdle's zeros, or events would seem rarer.
     """
     values = observations.function_in([0])(*fits.eta, *observations.columns)[0]
     fitted = (fits.status == OK) & (values > -np.inf)
-    reached = fitted & (fits.leverage < GREATEST_LEVERAGE)
+    is_by_y = bool(observations.rare_events) or (fits.leverage[fitted] == 0).any()
+    reached = fitted & ((fits.leverage < GREATEST_LEVERAGE) | is_by_y)
     return np.flatnonzero(reached if 2 * reached.sum() > fitted.sum() else fitted)
 
 

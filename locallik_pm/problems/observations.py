@@ -82,6 +82,14 @@ class Observations(FromFields):
             columns = np.repeat(columns[:, None], self.size, axis=1)
         return np.require(columns, float, ["C", "W"])
 
+    @cached_property
+    def rare_events(self) -> float | None:
+        """The number of rows whose y is not 0, if those are the fewer."""
+        count = float(np.sum(self.weights.copies * (self.data[0] != 0)))
+        return (
+            count if 2 * count < self.weights.count and not self.likelihood.family.width else None
+        )
+
     @property
     def known(self) -> Sequence[Floats]:
         """The values of the known parameters."""

@@ -42,17 +42,6 @@ def may_vary(problem: LocalProblem, values: dict[int, float]) -> bool:
     return False
 
 
-def narrowest_span(problem: LocalProblem, values: dict[int, float], rows: float) -> float:
-    """Return the span that holds so many rows that tell of a term, if some rows tell nothing.
-
-    A hurdle's zeros say nothing about the spread of its amounts.
-    """
-    eta = at_constants(problem, {**problem.fixed, **values})
-    scores, information = problem.observations.derivatives(eta, problem.term.predictors)
-    tells = scores.any(axis=0) | information.any(axis=(0, 1))
-    return 0.0 if tells.all() else rows / max(problem.geometry.weights.copies @ tells, 1)
-
-
 def _nearby_mean(values: Floats, weight: Floats) -> Floats:
     """Average over runs of rows. What a row tells of a shape depends on its location."""
     run = np.arange(values.size) * min(values.size // ROWS_IN_RUN + 1, MOST_RUNS) // values.size

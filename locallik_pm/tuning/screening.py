@@ -98,7 +98,10 @@ def _outliers(problem: LocalProblem, rows: Ints) -> Mask:
     if constants.status != OK:
         return found
     eta = at_constants(problem, dict(enumerate(constants.values)))
-    [score], _ = problem.observations.derivatives(eta[:, rows], [0], rows)
+    [score], [[information]] = problem.observations.derivatives(eta[:, rows], [0], rows)
+    if not (tells := (score != 0) | (information != 0)).all():  # Among zeros, any amount is alone.
+        found[tells] = _outliers(problem, rows[tells])
+        return found
     jumps = np.pad(abs(np.diff(score)), 1, "edge")
     suspects = np.argpartition(-np.minimum(jumps[1:], jumps[:-1]), MOST_OUTLIERS)[:MOST_OUTLIERS]
     around = suspects[:, None] + NEIGHBOURS

@@ -21,7 +21,7 @@ from locallik_pm.problems.terms import Local, Shared
 from locallik_pm.smoothing.geometry import Geometry, Smoothing
 from locallik_pm.tuning.dependent import search
 from locallik_pm.tuning.guards import constant_fit, guard_for
-from locallik_pm.tuning.hints import may_vary, narrowest_span
+from locallik_pm.tuning.hints import may_vary
 from locallik_pm.tuning.judge import Judge
 from locallik_pm.tuning.plan import Plan
 from locallik_pm.tuning.screening import screened
@@ -250,8 +250,8 @@ def _with_evident(problem: Problem, term: Local, plan: Plan, quickly: Shortcut) 
     judge = Judge(trial.part(k), follow=False)
     pooled = replace(term.smoothing, span=np.inf, borrow=(1.0,) * len(plan.borrow))
     values = {j: problem.fixed[j] for j in term.predictors}
-    least = narrowest_span(judge.problem, values, 2 * ROWS_FOR_SCALE)
-    plan = replace(plan, narrowest=max(plan.narrowest, least))
+    if events := problem.observations.rare_events:  # The zeros tell little of a scale or shape.
+        plan = replace(plan, narrowest=max(plan.narrowest, 2 * ROWS_FOR_SCALE / events))
     if plan.narrowest >= 1 or not may_vary(judge.problem, values):
         return replace(problem, drifts={**problem.drifts, **_drift(judge.problem, pooled)})
     constant = replace(trial.local[k], degrees=(0,) * len(term.predictors), smoothing=pooled)

@@ -1,9 +1,11 @@
+import gc
 import os
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import locallik_pm as ll
 from locallik_pm.compiled import jit
 from locallik_pm.smoothing.tree import node_ranges
 
@@ -39,3 +41,14 @@ def test_a_change_to_any_compiled_module_starts_a_new_cache(tmp_path):
     assert jit.edition_of(copy) != jit.EDITION
     node_ranges(4, 2)
     assert list(Path(node_ranges.stats.cache_path).glob(f"*node_ranges_{jit.EDITION}*.nbi"))
+
+
+def test_compiling_the_solver_is_announced_unless_progress_is_off(capsys):
+    for progress in (True, False):
+        names = {}
+        exec("def half(x): return x / 2\ndef quarter(x): return half(half(x))", names)
+        names["half"] = jit.inner(names["half"])
+        with ll.options(progress=progress):
+            assert jit.solver(names["quarter"])(10.0) == 2.5
+        assert ("is compiling" in capsys.readouterr().err) is progress
+        assert gc.isenabled()
