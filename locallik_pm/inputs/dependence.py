@@ -65,6 +65,7 @@ def read_dependence(
         if (
             serial
             or column.coding.kind != "number"
+            or (not is_tied and _is_in_order(column.values[used]))
             or (may_be_even and _is_even(dependence.intervals))
         ):
             return dependence
@@ -87,6 +88,7 @@ def time_among(
             if _is_even(np.diff(np.unique(column.values[:GLANCE])), 0.0)
             and _is_even(Dependence(labels, column.values[used]).intervals)
         ]
+        found += [column for column in columns if _is_in_order(column.values[used])]
     if serial and not found and len(columns) != 1:
         raise ValueError("serial=True cannot tell which column is the time; name it, as serial=")
     return Covariates((found or (columns if serial else []))[:1])
@@ -102,11 +104,19 @@ def may_be_serial(table: Table) -> bool:
     order = np.argsort(times, stable=True)
     if others or x.coding.kind == "label" or y.size < GLANCE or not np.ptp(y):
         return False
-    if x.coding.kind == "number" and not _is_even(np.diff(times[order])):
+    if x.coding.kind == "number" and not (_is_in_order(times) or _is_even(np.diff(times[order]))):
         return False
     ranks = np.searchsorted(np.sort(y), y[order]) / y.size
     near, far = ((ranks[lag:] - ranks[:-lag])[: y.size - FAR] ** 2 for lag in (1, FAR))
     return bool(abs(np.mean(far - near)) > CLEAR * np.std(far - near) / np.sqrt(y.size))
+
+
+def _is_in_order(x: Any) -> bool:
+    """Tell whether the rows came in the order of x and seldom tie, as uneven times do."""
+    if (np.diff(x[:GLANCE]) * np.sign(x[-1] - x[0]) < 0).any():  # Most x are soon ruled out.
+        return False
+    steps = np.diff(x) * np.sign(x[-1] - x[0])
+    return bool(steps.size and steps.min() >= 0 and np.mean(steps == 0) <= MOST_TIED)
 
 
 def _is_even(intervals: Any, filled: float = LEAST_FILLED) -> bool:

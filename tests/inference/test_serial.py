@@ -122,8 +122,12 @@ def test_dates_in_any_order_are_a_series_but_scattered_numbers_are_not(rng):
     expected = ll.LocalLikelihood(x, y).serial
     assert ll.LocalLikelihood(months[rows], y[rows]).serial == pytest.approx(expected, abs=0.03)
     scattered = np.sort(rng.random(400))
-    assert ll.LocalLikelihood(scattered, y).serial == 0
-    assert ll.LocalLikelihood(scattered, y, serial=True).serial > 0.3
+    assert ll.LocalLikelihood(scattered[rows], y[rows]).serial == 0
+    told = ll.LocalLikelihood(scattered[rows], y[rows], serial=True).serial
+    assert told > 0.3
+    assert ll.LocalLikelihood(scattered, y).serial == pytest.approx(told)
+    assert ll.LocalLikelihood(scattered[::-1], y[::-1]).serial == pytest.approx(told)
+    assert ll.LocalLikelihood.from_formula("y ~ lp(t)", {"y": y, "t": scattered}).serial > 0.3
     days = pd.DataFrame({"day": pd.Timestamp("2000") + pd.to_timedelta(scattered * 900, "D")})
     assert LocalLikelihoodRegressor().fit(days, y).model_.serial > 0.3
     assert LocalLikelihoodRegressor(serial=False).fit(days, y).model_.serial == 0
