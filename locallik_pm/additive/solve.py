@@ -16,6 +16,7 @@ from locallik_pm.additive.noise import expected, working
 from locallik_pm.additive.scoring import converged, first_guess, length_of, stepped, with_constants
 from locallik_pm.additive.search import swept
 from locallik_pm.additive.solution import Fitted
+from locallik_pm.base.arrays import Floats
 from locallik_pm.base.status import NOT_CONVERGED, OK, UNBOUNDED
 from locallik_pm.fitting.effects import with_neighbours
 from locallik_pm.problems.dependence import Correlations
@@ -226,8 +227,8 @@ def _one_term(model: Additive) -> Fitted | None:
     return fitted if fitted.here.value > -np.inf else None
 
 
-def surface_on_nodes(problem: Problem, k: int, plan: Plan) -> Local | None:
-    """Return the k-th term of a large plain surface, chosen on nodes and not at each row.
+def surface_on_nodes(problem: Problem, k: int, plan: Plan) -> tuple[Local, Floats] | None:
+    """Return the k-th term of a large plain surface, chosen on nodes; and its fit at the rows.
 
     It is None for any other problem, and where the surface has detail finer than the nodes.
     """
@@ -248,5 +249,4 @@ def surface_on_nodes(problem: Problem, k: int, plan: Plan) -> Local | None:
     [found], [mesh] = (fitted := chosen(fitted)).terms, fitted.design.meshes
     if not (found.smoothing.span or 0.0) > RESOLVED * mesh.narrowest:
         return None
-    dispersion = float(fitted.here.dispersion[j]) if term.guard else None
-    return replace(term, degrees=found.degrees, smoothing=found.smoothing, dispersion=dispersion)
+    return replace(term, degrees=found.degrees, smoothing=found.smoothing), fitted.here.eta

@@ -28,6 +28,7 @@ ROUNDS, ROUNDS_OF_SEVERAL = 30, 8  # With one local term; and with more, which c
 TOLERANCE, TOLERANCE_OF_SEVERAL = 2e-6, 2e-2
 STALLED = 2e-3  # So small a gain, back and forth and no longer falling, is interpolation's error.
 SLIGHT_MOVE = 0.05  # In a log scale: too little to change which rows fall back.
+AMPLE_ROWS = 5000
 UNDAMPED = 12  # Rounds in which values that are going to settle have done so.
 RESTLESS = 2.0  # A gain in the last of all rounds, from values that cycle and will never settle.
 
@@ -36,6 +37,8 @@ def backfit(problem: Problem, rounds: int = ROUNDS) -> Problem:
     """Return the problem with its shared values, its terms' offsets and dispersions settled."""
     several, guarded = len(problem.local) > 1, any(term.guard for term in problem.local)
     if not (several or guarded or problem.shared_terms):
+        return problem
+    if not (several or problem.shared_terms) and _has_dispersion(problem):
         return problem
     problem, last, damping = _started(problem), np.inf, 1.0
     last_step: Floats = np.zeros(len(problem.shared_terms))
@@ -73,6 +76,11 @@ def backfit(problem: Problem, rounds: int = ROUNDS) -> Problem:
             break
         last = gain
     return problem
+
+
+def _has_dispersion(problem: Problem) -> bool:
+    """Tell whether the search's will do: on many rows, residuals left out are hardly larger."""
+    return problem.local[0].dispersion is not None and problem.observations.size > AMPLE_ROWS
 
 
 def _is_settled(problem: Problem, before: Shared) -> bool:

@@ -126,6 +126,18 @@ class Judge:
                 fixed = dict(zip(self.problem.fixed, constants.values, strict=True))
                 self.problem = replace(self.problem, fixed=fixed)
 
+    def confirms(self, term: Local, eta: Floats) -> bool:
+        """Tell whether a first candidate's fit is no better than some `eta` that stood in for it.
+
+        Fitted values should beat those that were left out by about their degrees of freedom.
+        """
+        score, weights = self(term), self.problem.geometry.weights
+        if not np.isfinite(score.total):
+            return False
+        gains = self.problem.observations.log_likelihood(eta) - self._best_rows
+        gain = np.sum(gains * weights.effective, where=self._best_rows != 0)
+        return bool(gain > score.df * self.unit / 2)
+
     def gain_over_first(self, first: Local) -> tuple[float, float]:
         """Return what the best candidate gains on the `first`, and that gain's standard error."""
         weights, before = self.problem.geometry.weights, self(first).total

@@ -27,6 +27,7 @@ SLIGHT_LOSS = 0.1  # A walk along a ladder goes on through a dip this small.
 ROOMY = 4  # Rows for each coefficient. Scales matter only if a window can leave most rows out.
 # How far behind a span is hopeless. Narrow ones are dear on large data.
 HOPELESS, HOPELESS_IF_LARGE, LARGE = 40.0, 12.0, 1500
+FAR = 300.0  # A step of the scan that gains so much is followed by a double one.
 STUCK = 1.01  # A step of the scan should raise the degrees of freedom by nearly a half.
 LADDER_ROUNDS = 2
 ROWS_FOR_SCALE, ROWS_FOR_SHAPE = 10, 50  # Effective ones, of which a window has twice as many.
@@ -78,6 +79,7 @@ class Search:
         self.wants_trend = (
             problem.is_dependent and any(term.degrees) and not problem.geometry.period.any()
         )
+        self.ceiling = np.inf
         self.span_is_open = plan.automatic and term.predictors[0] not in plan.spans
 
     def run(self, ladders: bool = True, widest: float = np.inf) -> Local:
@@ -171,6 +173,7 @@ class Search:
         count, sizes = problem.geometry.weights.count, self._size(term)
         fewest = sizes.max() + 1 + (0 if problem.prior or term.penalty else sizes.sum())
         scores: dict[Local, Score] = {}
+        widest = min(widest, self.ceiling)
         simples = self._simple_terms(term) if widest > 1 else []
         simples[1:] = (each for each in simples[1:] if 2 * self._size(each).sum() <= count)
         if term.predictors[0] not in problem.likelihood.blocks[0].predictors:
@@ -182,15 +185,21 @@ class Search:
         for simple in simples:
             scores[simple] = self.judge(simple)
             yield
-        behind, df = 0, 0.0
+        behind, df, leaps = 0, 0.0, False
         for candidate in scan:
+            if leaps and candidate is not scan[-1]:
+                leaps = False
+                continue
             if behind >= self.patience or (scores and max(scores.values()).total == np.inf):
                 break
+            top = max(scores.values(), default=None)
             score = scores[candidate] = self.judge(candidate)
+            leaps = bool(top and df and self._is_far_behind(top, score))
             # Once every row falls back, or sees only its ties, a narrower span changes nothing.
             is_stuck, df = self.is_large and df <= score.df < STUCK * df, score.df
             behind = behind + 1 if is_stuck or self._is_hopeless(score, max(scores.values())) else 0
             yield
+        self.ceiling = self._ceiling(scores, scan)
         tried = sorted(t.smoothing.span or 0.0 for t in scores if t.degrees == term.degrees)
         best = max(scores, key=partial(self._merit, scores)).smoothing.span
         gaps = [gap for gap in pairwise(tried) if final and best in gap and gap[1] < np.inf]
@@ -203,6 +212,19 @@ class Search:
     def _is_hopeless(self, score: Score, top: Score) -> bool:
         """Tell whether narrower spans are not worth trying."""
         return top.beats(score, self.hopeless * self.judge.unit)
+
+    def _is_far_behind(self, score: Score, top: Score) -> bool:
+        """Tell whether, on many rows, the best span is still several steps narrower."""
+        return self.is_large and top.total > score.total + FAR * self.judge.unit > -np.inf
+
+    def _ceiling(self, scores: dict[Local, Score], scan: list[Local]) -> float:
+        """Return the span at which later scans may begin, as all wider ones were far behind."""
+        ceiling, top = self.ceiling, max(scores.values())
+        for term in filter(scores.__contains__, scan):
+            if not self._is_far_behind(scores[term], top):
+                break
+            ceiling = term.smoothing.span or ceiling
+        return ceiling
 
     def _merit(self, scores: dict[Local, Score], term: Local) -> float:
         fitted, total, df = scores[term]

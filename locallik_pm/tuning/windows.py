@@ -36,7 +36,8 @@ PILOT_SPAN, PILOT_ROUNDS = 0.5, 5  # For shared values that the user named, befo
 FEW_VALUES = 3  # A column with so few makes narrow windows rank deficient, but for a slight ridge.
 SLIGHT_SHRINKAGE = 1e-4
 
-type Shortcut = Callable[[Problem, int, Plan], Local | None]  # For a problem's k-th term.
+# Chooses a problem's k-th term, and returns it with the predictors that it fitted at the rows.
+type Shortcut = Callable[[Problem, int, Plan], tuple[Local, Floats] | None]
 
 
 def choose_smoothing(
@@ -209,17 +210,14 @@ def restricted(shared: Shared, kept: list[int]) -> Shared:
 
 
 def _searched(
-    problem: Problem, k: int, plan: Plan, follow: bool, given: Local | None = None
+    problem: Problem, k: int, plan: Plan, follow: bool, given: tuple[Local, Floats] | None = None
 ) -> Problem:
     """Return the problem with one term chosen, and its constants as the search left them."""
     if problem.shared and problem.shared.status != OK:
         problem = backfit(problem, 0)
     judge = Judge(problem.part(k), follow)
-    if given and not problem.shared:
-        term = given
-    # Its score is not needed, but that pass finds its constants and dispersion.
-    elif given and np.isfinite(judge(given).total):
-        term = replace(given, dispersion=judge.dispersion if given.guard else None)
+    if given and judge.confirms(given[0], given[1][:, problem.geometry.order]):
+        term = replace(given[0], dispersion=judge.dispersion if given[0].guard else None)
     else:
         term = search(judge, plan, problem.local[k])
     problem = replace(problem, correlations=judge.problem.correlations)
@@ -256,8 +254,8 @@ def _with_evident(problem: Problem, term: Local, plan: Plan, quickly: Shortcut) 
         return replace(problem, drifts={**problem.drifts, **_drift(judge.problem, pooled)})
     constant = replace(trial.local[k], degrees=(0,) * len(term.predictors), smoothing=pooled)
     judge(constant)
-    if chosen := quickly(trial, k, replace(plan, learn_scale=False)):
-        judge(chosen)
+    if given := quickly(trial, k, replace(plan, learn_scale=False)):
+        judge(chosen := given[0])
     else:
         chosen = search(judge, plan, trial.local[k], ladders=False)
     gain, error = judge.gain_over_first(constant)
@@ -266,7 +264,8 @@ def _with_evident(problem: Problem, term: Local, plan: Plan, quickly: Shortcut) 
     if gain < max(LEAST_GAIN * judge.effect, CLEAR * error) or is_constant:
         return replace(problem, drifts={**problem.drifts, **_drift(judge.problem, pooled)})
     if plan.learn_scale or None in plan.borrow:
-        chosen = quickly(trial, k, plan) or Search(judge, plan, trial.local[k]).run()
+        given = quickly(trial, k, plan)
+        chosen = given[0] if given else Search(judge, plan, trial.local[k]).run()
     return with_offsets(trial.with_term(k, **vars(chosen)), [k])
 
 
