@@ -27,11 +27,13 @@ def thinned[T: (np.float64, np.int64)](values: NDArray[T]) -> NDArray[T]:
     return values[..., :: values.shape[-1] // THINNED + 1]
 
 
-def check_size(what: str, **lengths: float) -> None:
+IN_PARTS = "ask for fewer, or work through them in parts"
+
+
+def check_size(what: str, remedy: str = IN_PARTS, /, **lengths: float) -> None:
     """Refuse a result with more numbers than the limit, before it is allocated."""
     if math.prod(map(int, lengths.values())) > MAX_RESULT_SIZE:
         shape = " × ".join(f"{int(length):,} {name}" for name, length in lengths.items())
         raise ValueError(
-            f"{what} would hold {shape}, over the limit of {MAX_RESULT_SIZE:,} numbers; "
-            "ask for fewer, or work through them in parts"
+            f"{what} would hold {shape}, over the limit of {MAX_RESULT_SIZE:,} numbers; " + remedy
         )

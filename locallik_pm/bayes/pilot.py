@@ -16,7 +16,7 @@ from scipy.optimize import minimize
 
 from locallik_pm.additive.problem import AdditiveProblem
 from locallik_pm.additive.response import AdditiveResponse
-from locallik_pm.base.arrays import Floats
+from locallik_pm.base.arrays import MAX_RESULT_SIZE, Floats
 from locallik_pm.base.messages import refuse_rows
 from locallik_pm.base.status import OK, describe_failures
 from locallik_pm.bayes.rows import filled
@@ -28,6 +28,7 @@ from locallik_pm.graphs.ops import Tensor
 from locallik_pm.results.state import State
 
 ROUNDS, STEPS, PAIRS = 6, 60, 2  # Of fitting the smooth; of L-BFGS in each; of mirrored draws.
+COPIES = 6  # Of a matrix of rows by nodes, that the response and its graph hold at once.
 SETTLED = 0.005  # The log-likelihood of a row, that a last move of the tensors may be worth.
 FIRST_SPREAD, GREATEST_STRETCH = 0.1, 5.0  # Of each variable; and the log of its change in a round.
 IMPOSSIBLE = 1e30  # A finite loss, from which a line search can back away.
@@ -147,10 +148,12 @@ def _pilot_at(
     )
     if isinstance(state.problem, AdditiveProblem):
         return Pilot(state, values, AdditiveResponse.of(state.problem, moving), unchanged)
-    if (nodes := choose_nodes(state.problem, fits.status == OK)) is None:
+    held = COPIES * fits.status.size * state.problem.levels.size
+    most = min(MOST_NODES, int(MAX_RESULT_SIZE // held))
+    if (nodes := choose_nodes(state.problem, fits.status == OK, most)) is None:
         raise ValueError(
-            f"The smooth would need over {MOST_NODES} nodes to answer your tensors; give a wider "
-            "span, or fewer columns of x or levels"
+            f"The smooth would need over {most} nodes to answer your tensors, the limit on "
+            f"{fits.status.size:,} rows; give a wider span, or fewer rows, columns of x or levels"
         )
     response = Response(state.problem, nodes, filled(fits), fits.status == OK, moving)
     return Pilot(state, values, response, unchanged)

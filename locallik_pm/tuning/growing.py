@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.stats import skew
 
-from locallik_pm.base.arrays import Floats, Ints
+from locallik_pm.base.arrays import Floats, Ints, check_size
 from locallik_pm.base.tasks import side_by_side
 from locallik_pm.problems.local import Arranged
 from locallik_pm.smoothing.forest import FOLDS, Forest
@@ -15,6 +15,7 @@ TRIED = 0.8  # The share of the columns that each split may choose among.
 # For the location and for a scale: rounds of trees, and the rows that a leaf must have.
 ROUNDS, SMALLEST = (40, 20), (2, 8)
 LARGE = 20_000  # Beyond so many rows a forest has half the trees, and leaves twice as large.
+NUMBERS_HELD = 3  # For each row and each of the location's trees, with a scale's forest too.
 PRECISION = 2.0**12  # Steps in a standard deviation of the scores.
 LEVEL_ROWS = 2.0  # A level's mean score is shrunk as if it had so many more rows, at the mean.
 
@@ -25,6 +26,8 @@ class Grower:
     def __init__(self, rows: Arranged) -> None:
         self.geometry, self.is_large = rows.geometry, rows.geometry.size > LARGE
         geometry, points = rows.geometry, rows.geometry.points
+        remedy, trees = "use a formula, or a sample of the rows", self._rounds(False) * FOLDS
+        check_size("The forests", remedy, rows=geometry.size, trees=trees, numbers=NUMBERS_HELD)
         # Nor on that of the columns, or on their units.
         signatures = [
             (np.unique(c).size, np.round(np.nan_to_num(skew(c)) if np.ptp(c) else 0, 9))

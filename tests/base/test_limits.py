@@ -3,7 +3,12 @@
 import subprocess
 import sys
 
+import pymc as pm
 import pytest
+
+import locallik_pm as ll
+from locallik_pm.base import arrays
+from locallik_pm.bayes import pilot
 
 CAPPED = """
 import resource
@@ -41,3 +46,17 @@ assert np.isfinite(few.band("logpdf", y=rng.random(8000)).upper).all()
 @pytest.mark.skipif(sys.platform != "linux", reason="It reads /proc, and caps the address space")
 def test_limits_hold_under_a_memory_cap():
     subprocess.run([sys.executable, "-c", CAPPED], check=True)
+
+
+def test_a_forest_is_refused_before_it_grows(rng, monkeypatch):
+    monkeypatch.setattr(arrays, "MAX_RESULT_SIZE", 100_000)
+    with pytest.raises(ValueError, match=r"400 rows × 120 trees.*use a formula"):
+        ll.LocalLikelihood(rng.random((400, 4)), rng.random(400)).fit()
+
+
+def test_many_rows_leave_room_for_fewer_nodes(rng, monkeypatch):
+    monkeypatch.setattr(pilot, "MAX_RESULT_SIZE", 24_000)
+    x, y, dose = rng.random((3, 400))
+    model = ll.LocalLikelihood(x, y, span=0.2, known={"sigma": 1})
+    with pm.Model(), pytest.raises(ValueError, match=r"over 10 nodes .* on 400 rows"):
+        model.potential("f", [0.5], offset=pm.Normal("effect") * dose)
