@@ -13,7 +13,7 @@ from locallik_pm.base.tasks import with_progress
 from locallik_pm.problems.local import LocalProblem
 from locallik_pm.problems.terms import Local
 from locallik_pm.tuning.plan import FIRST_BORROW, FIRST_PENALTY, Plan
-from locallik_pm.tuning.trial import Score
+from locallik_pm.tuning.trial import NO_SCORE, Score
 
 RATIO = 0.68  # Between the spans of a scan. The gaps beside the best are then halved.
 # The best score alone is often far too rough. Candidates are weighted by exp(score) times a prior,
@@ -28,7 +28,6 @@ ROOMY = 4  # Rows for each coefficient. Scales matter only if a window can leave
 # How far behind a span is hopeless. Narrow ones are dear on large data.
 HOPELESS, HOPELESS_IF_LARGE, LARGE = 40.0, 12.0, 1500
 FAR = 300.0  # A step of the scan that gains so much is followed by a double one.
-STUCK = 1.01  # A step of the scan should raise the degrees of freedom by nearly a half.
 LADDER_ROUNDS = 2
 ROWS_FOR_SCALE, ROWS_FOR_SHAPE = 10, 50  # Effective ones, of which a window has twice as many.
 
@@ -185,20 +184,7 @@ class Search:
         for simple in simples:
             scores[simple] = self.judge(simple)
             yield
-        behind, df, leaps = 0, 0.0, False
-        for candidate in scan:
-            if leaps and candidate is not scan[-1]:
-                leaps = False
-                continue
-            if behind >= self.patience or (scores and max(scores.values()).total == np.inf):
-                break
-            top = max(scores.values(), default=None)
-            score = scores[candidate] = self.judge(candidate)
-            leaps = bool(top and df and self._is_far_behind(top, score))
-            # Once every row falls back, or sees only its ties, a narrower span changes nothing.
-            is_stuck, df = self.is_large and df <= score.df < STUCK * df, score.df
-            behind = behind + 1 if is_stuck or self._is_hopeless(score, max(scores.values())) else 0
-            yield
+        yield from self._scan(scan, scores)
         self.ceiling = self._ceiling(scores, scan)
         tried = sorted(t.smoothing.span or 0.0 for t in scores if t.degrees == term.degrees)
         best = max(scores, key=partial(self._merit, scores)).smoothing.span
@@ -208,6 +194,18 @@ class Search:
             scores[middle] = self.judge(middle)
             yield
         self.best = self._averaged(term, scores)
+
+    def _scan(self, scan: list[Local], scores: dict[Local, Score]) -> Iterator[None]:
+        """Score ever narrower candidates, until they are hopeless."""
+        behind, position = 0, 0
+        while position < len(scan) and behind < self.patience:
+            if (top := max(scores.values(), default=NO_SCORE)).total == np.inf:
+                return
+            score = scores[scan[position]] = self.judge(scan[position])
+            behind = behind + 1 if self._is_hopeless(score, max(top, score)) else 0
+            may_leap = 0 < position < len(scan) - 2
+            position += 1 + (may_leap and self._is_far_behind(top, score))
+            yield
 
     def _is_hopeless(self, score: Score, top: Score) -> bool:
         """Tell whether narrower spans are not worth trying."""
