@@ -107,20 +107,20 @@ def columns(*sizes):
 
 def families(*sizes):
     """Time each family's automatic fit, against the Poisson's for each parameter."""
-    for rows, name in product(sizes or (2000, 20_000), dict.fromkeys(["poisson", *NAMES])):
+
+    def timed(name, rows):
         data, known = plots_and_bands.simulated(name, rows), plots_and_bands.KNOWN.get(name)
-        spent, fit = seconds(partial(automatic_fit, *data, name, known))
-        unit = spent if name == "poisson" else unit  # noqa: F821
-        count = sum(fit.params[each][0].size for each in fit.params if each not in (known or ()))
-        print(f"{name}, n = {rows:,}: {spent:.2f} s, {spent / unit / count:.1f} times", flush=True)
+        spent, fit = seconds(lambda: ll.LocalLikelihood(*data, name, known=known).fit())
+        return spent, sum(fit.params[p][0].size for p in fit.params if p not in (known or ()))
 
-
-def automatic_fit(x, y, family, known):
-    return ll.LocalLikelihood(x, y, family, known=known).fit()
+    for rows in sizes or (2000, 20_000):
+        unit = timed("poisson", rows)[0]
+        for name in NAMES:
+            spent, count = timed(name, rows)
+            print(f"{name}, n = {rows:,}: {spent:.2f} s, {spent / unit / count:.1f} times")
 
 
 if __name__ == "__main__":
+    sections = {job.__name__: job for job in (surfaces, curves, columns, families)}
     with ll.options(progress=False, threads=1):
-        {"surfaces": surfaces, "curves": curves, "columns": columns, "families": families}[
-            sys.argv[1]
-        ](*map(int, sys.argv[2:]))
+        sections[sys.argv[1]](*map(int, sys.argv[2:]))

@@ -26,9 +26,9 @@ def seconds(job, warm=True):
         job()
     times = []
     while len(times) < 200 and sum(times) < 0.6:
-        start = time.process_time()
+        start = time.perf_counter()
         result = job()
-        times.append(time.process_time() - start)
+        times.append(time.perf_counter() - start)
     return min(times), result
 
 

@@ -18,9 +18,10 @@ from against_peers import AT, RNG, draw, regressions
 from peers import seconds
 
 import locallik_pm as ll
-from locallik_pm.families.catalogue import NAMES
 
 SIZES, MILES = (300, 327_346, 3_273_460), np.linspace(200, 2500, 200)
+FAMILIES = ["bernoulli", "poisson", "normal", "gamma", "beta", "categorical", "multivariate_normal"]
+FAMILIES += ["negative_binomial", "student_t", "weibull", "quantile", "log_spline"]
 FRESH = """
 import resource, time, numpy as np
 rng = np.random.default_rng(0)
@@ -153,9 +154,8 @@ def families():
             "categorical": rows["origin"],
             "multivariate_normal": rows[["air_time", "dep_delay"]],
             "negative_binomial": rows["arr_delay"].clip(0),
-            "von_mises": rows["hour"] / 4 - 3,
         }
-        options = {"binomial": {"known": {"n": 800}}, "log_spline": {"penalty": 0.01}}
+        options = {"log_spline": {"penalty": 0.01}}
 
         def fit(family):
             response, more = responses.get(family, y), options.get(family, {})
@@ -163,7 +163,9 @@ def families():
                 MILES[::10]
             )
 
-        return {getattr(family, "name", family): partial(fit, family) for family in [*NAMES, own]}
+        return {
+            getattr(family, "name", family): partial(fit, family) for family in [*FAMILIES, own]
+        }
 
     show("Family, at 20 targets", SIZES, jobs)
 
