@@ -23,6 +23,7 @@ TOLERANCE = 0.05
 VARIANCE_RATIO = 16  # Along a cell. Beyond it, a standard error cannot be interpolated.
 SIDE, MOST_COLUMNS = 5, 3  # A quartic's nodes; with more columns, a cell has too many.
 FEWEST_ROWS = 300  # In a smaller window, each row that enters leaves a visible kink.
+SIZED = 50  # Points whose windows show how large all are.
 GLANCE = 200  # Points that are enough to show whether many repeat.
 FIRST_CELLS, FINEST = 18, 2**44  # The most cells to begin with, in halvings; the most along a side.
 GIVE_UP = -1
@@ -60,7 +61,7 @@ def at_many(
             return keep(compute(points)), np.zeros(len(points), bool)
         kept = keep(compute(unique))
         return kept._make(array[which] for array in kept), np.zeros(len(points), bool)
-    some = problem.geometry.targets(points[:: len(points) // 50], problem.smoothing)
+    some = problem.geometry.targets(points[:: max(len(points) // SIZED, 1)], problem.smoothing)
     size = window_size(problem, some)
     pieces = _Pieces(points, columns, compute, keep)
     if (
@@ -129,7 +130,7 @@ class _Pieces:
                 node_of = node_of.reshape(live.size, -1)
                 nodes = low + whole * lattice / (side * (SIDE - 1))
                 result = self.compute(np.c_[nodes, np.tile(codes, (len(nodes), 1))])
-                smooth, status = _verdicts(result, chosen, node_of, whole / side, problem.rough)
+                smooth, status = _verdicts(problem, result, chosen, node_of, whole / side)
                 if status.any():
                     by_cell = np.zeros(len(cells), np.int64)
                     by_cell[live] = status
@@ -184,12 +185,13 @@ def _count_distinct(points: Floats) -> int:
 
 
 def _verdicts(
-    result: Result, chosen: Ints, node_of: Ints, width: Floats, rough: bool
+    problem: LocalProblem, result: Result, chosen: Ints, node_of: Ints, width: Floats
 ) -> tuple[Mask, Ints]:
     """Return which cells their nodes speak for, and the status of each.
 
     A narrow cell whose nodes all fail alike has failed throughout: its windows differ little.
     """
+    rough = problem.rough
     status, radius = result.status[node_of], result.radius[node_of].min(axis=1)
     fewest, widest = (FEWEST_IF_ROUGH, ROUGH_WIDTH) if rough else (FEWEST_ROWS, 1.0)
     alike = ((status == status[:, :1]) & (result.n_eff[node_of] >= fewest / 4)).all(axis=1)
@@ -197,7 +199,10 @@ def _verdicts(
     least = variance.min(axis=1, keepdims=True)
     ratio = ROUGH_RATIO[width.size - 1] if rough else VARIANCE_RATIO**width.size
     smooth = alike & (status[:, 0] == OK) & (variance <= ratio * least).all(axis=(1, 2))
-    trusted = _is_supple(result.inverse)[node_of].all(axis=1) if rough else np.zeros(1, bool)
+    trusted = np.zeros(len(node_of), bool)
+    if rough:
+        trusted = _is_supple(result.inverse)[node_of].all(axis=1)
+        trusted &= ~_wraps(problem, result.coef, node_of)
     if not trusted.all():
         errors = _errors(result.coef[:, chosen][node_of], width.size)
         smooth &= trusted | (errors**2 <= TOLERANCE**2 * least).all(axis=(1, 2))
@@ -205,6 +210,16 @@ def _verdicts(
         return smooth, np.zeros_like(status[:, 0])
     failed = alike & (status[:, 0] != OK) & (radius >= NARROW * width).all(axis=1)
     return failed | (smooth & (widest * radius >= width).all(axis=1)), status[:, 0] * failed
+
+
+def _wraps(problem: LocalProblem, coef: Floats, node_of: Ints) -> Mask:
+    """Tell in which cells an angle jumps by a turn, which no polynomial can follow."""
+    wraps = np.zeros(len(node_of), bool)
+    for block in problem.likelihood.blocks:
+        if block.period and block.predictors[0] in problem.term.predictors:
+            angle = coef[node_of, problem.basis.starts[block.predictors[0]]]
+            wraps |= np.ptp(angle, axis=1) > block.period / 2
+    return wraps
 
 
 def _is_supple(covariances: Floats) -> Mask:

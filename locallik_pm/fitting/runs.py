@@ -50,8 +50,9 @@ class Runs:
             bend = np.einsum("ar,abr,br->r", move, information, move) / 2
             change[rows] = np.where(bend < GREATEST_CHANGE, (score * move).sum(0) - bend, np.nan)
         far = np.flatnonzero(np.isnan(change))
-        change[far] = observations.take(far).log_likelihood(eta[:, far]) - scores[far]
-        return scores + change
+        scores += change
+        scores[far] = observations.take(far).log_likelihood(eta[:, far])
+        return scores
 
 
 _RUNS: WeakKeyDictionary[Arranged, dict[int, Runs]] = WeakKeyDictionary()

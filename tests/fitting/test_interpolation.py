@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import locallik_pm as ll
+from locallik_pm.inference import covariance
 from tests.large_data import SIZE
 
 
@@ -58,3 +59,10 @@ def test_leverage_is_interpolated_accurately_beside_a_far_row(rng):
     with pytest.warns(ll.FitWarning, match="1 of 3001 leave-one-out fits"):
         quick, exact = (model.diagnostics()["leverage"] for model in models)
     np.testing.assert_allclose(quick, exact, rtol=0.01)
+
+
+def test_large_windows_of_dependent_rows_take_any_number_of_targets(noisy, rng, monkeypatch):
+    monkeypatch.setattr(covariance, "DEAR_WINDOW", 10)
+    model = ll.LocalLikelihood(*noisy, span=0.5, groups=rng.integers(0, 20, 200))
+    band = model.fit(np.linspace(0, 1, covariance.FEW_TARGETS + 1)).band("mu")
+    assert (band.lower < band.upper).all()

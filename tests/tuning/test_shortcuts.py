@@ -10,6 +10,7 @@ from scipy import stats
 import locallik_pm as ll
 from locallik_pm.fitting.leave_out import fit_rows, log_scores, rough_scores
 from locallik_pm.fitting.profile import is_blind_to
+from locallik_pm.fitting.runs import runs_of
 from locallik_pm.tuning import judge, trial, windows
 
 
@@ -37,6 +38,26 @@ def test_runs_of_rows_score_a_free_form_density_as_the_rows_do(rng, decimals):
     exact = log_scores(part.observations, fit_rows(part, True))[0].sum()
     rough = rough_scores(part.roughly(), fit_rows(part.roughly(), True))[0].sum()
     assert 0 < abs(rough - exact) < 2
+
+
+def test_a_row_without_a_fit_costs_the_rest_of_its_run_nothing(rng):
+    x = rng.random(1500)
+    part = part_of(x, rng.gamma(3, 1 + x), "log_spline", span=0.3, penalty=0.1).roughly()
+    runs, eta = runs_of(part), fit_rows(part, False).eta
+    middle = (runs.starts[9] + runs.ends[9]) // 2
+    eta[:, middle] = np.nan
+    assert np.flatnonzero(~np.isfinite(runs.near(part, eta))).tolist() == [middle]
+
+
+@pytest.mark.parametrize("columns", [1, 2])
+def test_turning_every_angle_changes_no_choice(rng, columns):
+    x = rng.random((1200, columns))
+    y = rng.vonmises(np.sin(6 * x[:, 0]), 20)
+    plain, turned = (ll.LocalLikelihood(x, y + turn, "von_mises") for turn in (0, np.pi))
+    assert turned.degree == plain.degree
+    assert turned.span == pytest.approx(plain.span, rel=0.1)
+    kappas = [model.fit(x[:3]).params["kappa"] for model in (turned, plain)]
+    np.testing.assert_allclose(*kappas, rtol=0.02)
 
 
 @pytest.mark.parametrize(
