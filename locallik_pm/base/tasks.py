@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextvars import Context
+from contextvars import Context, copy_context
 from functools import partial
 
 from locallik_pm.base.settings import options, settings
@@ -34,10 +34,12 @@ def on_threads[T](
     stop: Callable[[], None] = lambda: None,
 ) -> None:
     """Run tasks that release the GIL. On Ctrl-C, `stop` tells those under way to end."""
+    context = copy_context()  # A new thread would otherwise know nothing of `options`.
     # The caller waits in Python, where it can be interrupted, even with a single worker.
     with ThreadPoolExecutor(settings().threads) as pool:
         try:
-            for _ in with_progress(pool.map(task, items), len(items), label):
+            done = pool.map(lambda item: context.copy().run(task, item), items)
+            for _ in with_progress(done, len(items), label):
                 pass
         except BaseException:
             stop()

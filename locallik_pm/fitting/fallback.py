@@ -51,11 +51,13 @@ def solve_soundly(problem: LocalProblem, points: Floats, job: Job) -> tuple[Solu
 
 def sound_fit(problem: LocalProblem, points: Floats) -> tuple[Solution, Groups]:
     """Return `solve_soundly` for the levels. A band on the last fit made finds it kept."""
-    kept, found = problem.kept.get("fit", (None, None))
+    kept, solved, groups = problem.kept.get("fit", (None, None, ()))
     if kept is None or not np.array_equal(kept, points):
-        found = solve_soundly(problem, points, Job(chosen=problem.levels))
-        problem.kept["fit"] = points.copy(), found
-    return found
+        solved, groups = solve_soundly(problem, points, Job(chosen=problem.levels))
+        # A problem that held itself would keep its rows alive until the next full collection.
+        groups = [(None if own is problem else own, targets) for own, targets in groups]
+        problem.kept["fit"] = points.copy(), solved, groups
+    return solved, [(own or problem, targets) for own, targets in groups]
 
 
 def groups_of(problem: LocalProblem, points: Floats) -> Groups:

@@ -101,7 +101,7 @@ class Judge:
         held = *self.problem.fixed.values(), self._guards_dispersion
         if (term, held) not in self._early:
             later = self._expected[self._expected.index(term) :] if term in self._expected else []
-            terms = [term, *(each for each in later[1:] if each not in self._plain)]
+            terms = list(dict.fromkeys([term, *(t for t in later if t not in self._plain)]))
             is_shared = self._seconds > WORTH_SHARING or settings().client is not None
             terms, start = terms[: workers() if is_shared else 1], time.perf_counter()
             posed = [self._posed(each).term for each in terms]

@@ -9,6 +9,8 @@ import numpy as np
 import pytest
 
 import locallik_pm as ll
+from locallik_pm.base.settings import settings
+from locallik_pm.base.tasks import on_threads
 from locallik_pm.engine import run
 
 
@@ -28,6 +30,13 @@ def test_results_do_not_depend_on_the_number_of_threads(model):
         with ll.options(threads=threads):
             results.append(coefficients(model))
     np.testing.assert_array_equal(results[1:], results[:1] * 2)
+
+
+def test_options_hold_on_threads():
+    seen = []
+    with ll.options(threads=2, progress=False):
+        on_threads(lambda _: seen.append(settings().progress), range(4), "")
+    assert seen == [False] * 4
 
 
 def test_threads_can_share_a_model(model):

@@ -94,10 +94,9 @@ def _windows_at(problem: LocalProblem, centres: Floats) -> _Windows:
         poolings = [
             _as_rows(problem, np.hstack([t[:, ~_inside(t[0], sparse)], own])) for t in tables
         ]
-    _LAST_WINDOWS[problem.rows] = _Windows(
-        problem.smoothing, centres, radius, ends, ranks, poolings
-    )
-    return _LAST_WINDOWS[problem.rows]
+    found = _Windows(problem.smoothing, centres, radius, ends, ranks, poolings)
+    _LAST_WINDOWS[problem.rows] = found
+    return found
 
 
 def _solve_batch(problem: LocalProblem, points: Floats, job: Job) -> Solution:
