@@ -3,8 +3,10 @@
 import numpy as np
 
 from locallik_pm.additive.expansion import Expansion
+from locallik_pm.tuning.hints import binned
 
-FEWEST_BINS, MOST_BINS, FEWEST_ROWS = 16, 1024, 6
+FEWEST_BINS = 16  # The first nodes resolve any fewer.
+FEWEST_ROWS = 6  # In a bin.
 # A bin costs 2 in chi-square, as in AIC. Chance then leaves a gain of under this.
 CLEAR = 20.0
 DF_IN_A_WINDOW = (4.0, 8.0, 14.0)  # About the degrees of freedom times the span, by columns.
@@ -18,13 +20,12 @@ def span_for_detail(here: Expansion, k: int) -> float | None:
     if smooth.place.by is not None:
         scores = scores * smooth.place.by[smooth.geometry.order]
     variances = scores**2 / smooth.geometry.weights.copies
-    bins, gains = min(MOST_BINS, 2 ** int(np.log2(max(scores.size / FEWEST_ROWS, 1)))), {}
-    starts = np.arange(bins) * scores.size // bins
-    sums = np.add.reduceat([scores, variances], starts, axis=1)
-    while bins >= FEWEST_BINS:
-        # Where a bin has no events its own squares are slight, so it has at least the mean.
-        gains[bins] = (sums[0] ** 2 / np.maximum(sums[1], sums[1].mean() or 1.0)).sum() - 2 * bins
-        sums, bins = sums[:, ::2] + sums[:, 1::2], bins // 2
+    # Where a bin has no events its own squares are slight, so it has at least the mean.
+    gains = {
+        bins: (sums[0] ** 2 / np.maximum(sums[1], sums[1].mean() or 1.0)).sum() - 2 * bins
+        for bins, sums in binned(scores, variances, FEWEST_ROWS)
+        if bins >= FEWEST_BINS
+    }
     if max(gains.values(), default=0.0) < CLEAR:
         return None
     return DF_IN_A_WINDOW[len(smooth.geometry.columns) - 1] / max(gains, key=gains.__getitem__)

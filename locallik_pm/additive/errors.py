@@ -13,6 +13,7 @@ import numpy as np
 
 from locallik_pm.additive import noise
 from locallik_pm.additive.equations import Equations
+from locallik_pm.additive.expansion import TINY
 from locallik_pm.additive.mesh import richer
 from locallik_pm.additive.model import Places
 from locallik_pm.additive.rows import AtRows
@@ -38,7 +39,6 @@ from locallik_pm.problems.terms import Local
 NEGLIGIBLE = 2e-4  # The share of a node's variance that may go with the least sources of noise.
 EXACT = 1e5  # A linear coefficient counts as so many nodes' errors, so that it loses none.
 WIDEST = 3.0  # In spreads of the rows: the error of a location that has fallen back.
-TINY = 1e-300
 
 
 @dataclass(frozen=True, eq=False)

@@ -24,14 +24,13 @@ from locallik_pm.smoothing.weights import Weights
 EVEN = 0.3  # The share of the knots that go by distance. The rest go by the rows' ranks.
 # By the number of columns: the nodes that a window should hold, and the fewest that can judge it.
 WANTED, FEWEST = (8.0, 22.0, 40.0), (4.0, 11.0, 20.0)
-IF_GIVEN = (40.0, 30.0)  # With no search to pay for, the mesh can be finer.
+IF_GIVEN = (40.0, 30.0)  # With no search to pay for, a formula's mesh can be finer.
 # Knots before a search: a factor, a power of the rows, and a limit. More come as they are needed.
 FIRST_KNOTS = ((8.0, 0.21, 56), (4.5, 0.14, 32), (3.0, 0.1, 9))
 MOST = (1024, 1100, 1400)  # Nodes for one term.
 FINER = (2.0, 1.4, 1.25)  # On the knots of each column, at a refinement.
-LARGER = (
-    0.8  # A quantile of the nodes' rows. A value that most rows tie at is one node in any mesh.
-)
+# A quantile of the nodes' rows. A value that most rows tie at is one node in any mesh.
+LARGER = 0.8
 SLIGHTEST = 1e-9  # Of one row. A node with less has none.
 
 
@@ -205,10 +204,8 @@ def _to_crossings(knots: tuple[Floats, ...], positions: list[Floats]) -> Any:
             side = (corner >> (len(knots) - 1 - j)) % 2
             corners[:, corner] = corners[:, corner] * own.size + below + side * (own.size > 1)
             shares[:, corner] *= above if side else 1 - above
-    starts, shape = (
-        np.arange(0, corners.size + 1, count, dtype=np.int32),
-        (size, math.prod(map(len, knots))),
-    )
+    starts = np.arange(0, corners.size + 1, count, dtype=np.int32)
+    shape = (size, math.prod(map(len, knots)))
     return sparse.csr_array((shares.ravel(), corners.ravel(), starts), shape)
 
 

@@ -49,10 +49,8 @@ def working(design: Design, variances: Floats, correlations: Correlations) -> Fl
 
 
 def _between_rows(design: Design, j: int, variance: Floats, correlation: Correlation) -> Floats:
-    dependence, matrix = (
-        design.model.statement.dependence,
-        design.matrices[j][:, design.owners == j],
-    )
+    dependence = design.model.statement.dependence
+    matrix = design.matrices[j][:, design.owners == j]
     assert dependence is not None
     spread = np.sqrt(variance * design.model.observations.weights.copies)
     total = -(correlation.share + correlation.lasting) * gram(matrix, matrix, variance)

@@ -59,10 +59,8 @@ class AdditiveProblem(Problem):
         valid = self.likelihood.valid(eta, self.observations.typical_known)
         if not self.statement.offsets:  # An offset may yet make them valid.
             status[(status == OK) & ~valid] = INVALID
-        coef, nothing = (
-            np.where(status == self.fitted.status, eta, np.nan).T,
-            np.full((len(points), 1), np.nan),
-        )
+        coef = np.where(status == self.fitted.status, eta, np.nan).T
+        nothing = np.full((len(points), 1), np.nan)
         return Estimate(self, points, status, coef, nothing[..., None], nothing, between)
 
     def extrapolated(self, points: Floats, further: Any = ()) -> Mask:
@@ -111,10 +109,8 @@ class AdditiveProblem(Problem):
     def around(self, status: Ints, centre: Floats, loadings: Floats) -> Gaussian:
         """Return the normal vector at each target that has these loadings."""
         covariance = np.where(status[:, None, None] == OK, loadings @ loadings.mT, np.nan)
-        nothing, rows = (
-            np.zeros((*centre.shape, 0)),
-            self.rows_for_each if self.fitted.status == OK else 1.0,
-        )
+        nothing = np.zeros((*centre.shape, 0))
+        rows = self.rows_for_each if self.fitted.status == OK else 1.0
         found = Uncertainty(
             status,
             np.full(status.size, rows),

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from locallik_pm.additive.expansion import TINY
 from locallik_pm.additive.problem import AdditiveProblem
 from locallik_pm.base.arrays import Floats, check_size
 from locallik_pm.fitting.nodes import Nodes
@@ -34,7 +35,7 @@ class AdditiveResponse(Response):
     def of(problem: AdditiveProblem, moving: Sequence[int]) -> "AdditiveResponse":
         """Return the response to changes at some positions of the rows' state."""
         here, design = problem.fitted.here, problem.fitted.design
-        unit = np.sqrt(np.diag(here.information)).clip(1e-150)
+        unit = np.sqrt(np.diag(here.information)).clip(TINY**0.5)
         influence = problem.fitted.equations.influence * unit * unit[:, None]
         influence[here.is_held[design.owners]] = 0.0
         directions, answers = [], []

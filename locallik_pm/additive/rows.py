@@ -14,7 +14,7 @@ from locallik_pm.base.status import OK
 from locallik_pm.engine.dependent.clusters import WHOLE
 from locallik_pm.engine.leverage import without_own_row
 from locallik_pm.fitting.effects import MOST_ABSORBED
-from locallik_pm.fitting.leave_out import LONGEST_FOR_GROUP, RowFits, towards_fresh
+from locallik_pm.fitting.leave_out import LONGEST_FOR_GROUP, SLIGHTEST, RowFits, towards_fresh
 
 GREATEST_LEVERAGE = 0.99  # A row with a coefficient of its own has no fit without itself.
 
@@ -70,7 +70,7 @@ class AtRows:
         own, whole = (
             np.bincount(design.owners, each) / design.model.weight.sum() for each in shares
         )
-        return own.clip(1e-12, MOST_ABSORBED), whole.clip(1e-12, MOST_ABSORBED)
+        return own.clip(SLIGHTEST, MOST_ABSORBED), whole.clip(SLIGHTEST, MOST_ABSORBED)
 
     def groups(self, share: float) -> Any:
         """Return each group's score, with that `share` of its own curvature out of the fit."""

@@ -23,6 +23,8 @@ from locallik_pm.tuning.trial import Score
 PARABOLA, ANY_EFFECT, BEYOND_PARABOLA = 3.0, 0.6, 0.8
 # Under this span, local parabolas swing at a curve's ends, and must beat lines by so much in score.
 NARROW, CLEARLY = 0.55, 5.0
+FLAT = 1.5  # Degrees of freedom between a constant's and a line's.
+LEAST_EFFECT = 0.1  # Of dependence on a score's unit, which is a divisor.
 MOST_SPENT = 0.8  # The share of the rows that a fit's degrees of freedom are taken to be, at most.
 
 
@@ -77,16 +79,13 @@ class _Judge:
         self.scores = sweep.pull[own] + left @ sweep.pull[rest]
         self.across, self.answer, bent = across, answer, moved(curvature)
         remaining = sweep.pull - curvature[:, rest] @ without
-        self.slope, self.bend = (
-            remaining[own] + remaining[rest] @ answer,
-            bent[own] + answer.T @ bent[rest],
-        )
+        self.slope = remaining[own] + remaining[rest] @ answer
+        self.bend = bent[own] + answer.T @ bent[rest]
         self.traced = self.varied = bent[own] + left @ bent[rest]
         if sweep.covariance is not None:
             varied = moved(sweep.covariance)
             self.varied = varied[own] + left @ varied[rest]
 
-        # The residuals lack the share of the noise that all the terms follow.
         self.effect, self.spent = 1.0, 0.0
         self.dispersion = float(sweep.here.dispersion[smooth.predictor])
 
@@ -107,7 +106,7 @@ class _Judge:
             # Dependence acts on the term's shape, so it is measured on a curve, which has some.
             candidate = self.sweep.here.design.model.smooths[self.k].plan.first_candidate()
             _, df, optimism = self._fit(_curved(self.problem.term, candidate))
-            self.effect = float(np.clip(optimism / df, 0.1, np.inf)) if df > 0 else 1.0
+            self.effect = float(np.clip(optimism / df, LEAST_EFFECT, np.inf)) if df > 0 else 1.0
 
     @cached_property
     def _returned(self) -> Floats:
@@ -154,7 +153,7 @@ class _Search(Search):
         if len(self.plan.scale) > 1:  # A surface has many more ways to follow the noise.
             return super().cost(df)
         beyond = np.clip(df - PARABOLA, 0, 2)
-        return ANY_EFFECT * (df > 1.5) + BEYOND_PARABOLA * beyond + np.log(max(df, PARABOLA))
+        return ANY_EFFECT * (df > FLAT) + BEYOND_PARABOLA * beyond + np.log(max(df, PARABOLA))
 
 
 def _best(judge: _Judge, plan: Plan, term: Local, afresh: bool) -> Local:

@@ -129,14 +129,10 @@ class Fitted:
         """Return a term's smoother at its nodes or some points, in the engine's own windows."""
         mesh, information = self.design.meshes[k], self.here.at_nodes(k)
         solved, groups = self._at_nodes[k] if points is None else self.solved(k, points)
-        points, weights = (
-            mesh.points if points is None else points,
-            self.design.model.observations.weights,
-        )
-        found, unit = (
-            np.zeros((len(points), mesh.size)),
-            self.design.model.weight[0] / weights.each[0],
-        )
+        points = mesh.points if points is None else points
+        weights = self.design.model.observations.weights
+        found = np.zeros((len(points), mesh.size))
+        unit = self.design.model.weight[0] / weights.each[0]
         for own, targets in groups:
             scale = np.nan_to_num(solved.weight_scale[targets], nan=1.0) / unit
             term, ridge = richer(own.term) if rich else own.term, own.ridge[-1] / scale

@@ -8,35 +8,29 @@ from scipy import sparse
 from locallik_pm.additive.correlation import correlations_of
 from locallik_pm.additive.design import Design
 from locallik_pm.additive.detail import span_for_detail
-from locallik_pm.additive.equations import Equations, smoother_of
 from locallik_pm.additive.expansion import Expansion
 from locallik_pm.additive.mesh import MOST, Mesh
 from locallik_pm.additive.model import Additive, Place, Smooth
-from locallik_pm.additive.noise import expected, working
-from locallik_pm.additive.scoring import converged, first_guess, length_of, stepped, with_constants
+from locallik_pm.additive.polish import polish
+from locallik_pm.additive.scoring import converged, first_guess, with_constants
 from locallik_pm.additive.search import swept
 from locallik_pm.additive.solution import Fitted
 from locallik_pm.base.arrays import Floats
 from locallik_pm.base.status import NOT_CONVERGED, OK, UNBOUNDED
-from locallik_pm.fitting.effects import with_neighbours
-from locallik_pm.problems.dependence import Correlations
 from locallik_pm.problems.problem import Problem
 from locallik_pm.problems.terms import Local
 from locallik_pm.tuning.completion import completed
-from locallik_pm.tuning.guards import guard_for
 from locallik_pm.tuning.plan import Plan
 from locallik_pm.tuning.search import LARGE, with_span
 from locallik_pm.tuning.windows import PILOT_SPAN, choose_smoothing, settled
 
-ROUNDS, POLISHINGS = 8, 12  # Of the search, and of exact fits. Two or three of each are usual.
+ROUNDS = 8  # Of the search. Two or three are usual.
 SAME_SPAN = 1.25  # A round that changes no span by more is the last.
 # A step's squared length in standard errors, for each row, that ends: a pilot, which the search can
-# start from; the exact fits; and a model that is all linear.
-ROUGHLY, CLOSELY, EXACTLY = 1e-2, 1e-7, 1e-18
-RENEWED = 1e-3  # After a shorter step, the system is not set up again.
-NO_NOISE, NEGLIGIBLE = 1e-7, 1e-3  # A residual and a step, as shares of the location's range.
+# start from; and a model that is all linear.
+ROUGHLY, EXACTLY = 1e-2, 1e-18
+NO_NOISE = 1e-7  # A residual, as a share of the location's range.
 RESOLVED = 1.6  # Times the narrowest span of a mesh. Nearer to that, narrower may be better.
-GREATEST_LEVERAGE = 0.9
 
 
 @np.errstate(all="ignore")  # A step that overflows is refused, and a fit that does has a status.
@@ -58,7 +52,7 @@ def solve(model: Additive) -> Fitted:
         if not any(fitted.correlations.values()):
             break
         fitted = chosen(fitted)
-    return _polished(_guarded(_shifted(fitted)))
+    return polish(fitted)
 
 
 def piloted(model: Additive) -> Fitted:
@@ -121,80 +115,6 @@ def _is_like(before: Local, after: Local) -> bool:
     # Among the simplest terms, a change moves the others little.
     spans = [min(term.smoothing.span or 1.0, 1.0) for term in (before, after)]
     return max(spans) < SAME_SPAN * min(spans)
-
-
-def _shifted(fitted: Fitted) -> Fitted:
-    """Return the fit with the shift at which its scales and shapes see the location."""
-    here, likelihood = fitted.here, fitted.design.model.likelihood
-    if len(likelihood.blocks) == 1 or likelihood.blocks[0].vector or likelihood.links is None:
-        return fitted
-    smoothers = [smoother_of(here, k, term) for k, term in enumerate(fitted.terms)]
-    influence = Equations(here.design, here.information, smoothers).influence
-    own = (
-        here.design.influence_at_rows(influence)[0, 0]
-        / here.design.model.observations.weights.copies
-    )
-    leverage = (own * here.steady[0, 0]).clip(0, GREATEST_LEVERAGE)
-    absorbed = with_neighbours(leverage, _design_effect(here, influence, fitted.correlations))
-    # A residual r becomes r / √(1 - absorbed).
-    growth = np.divide(
-        (1 - absorbed) ** -0.5 - 1, leverage, where=leverage > 0, out=np.full(own.size, 0.5)
-    )
-    shift = -own * here.scores[0] * growth
-    shift = shift.clip(-1, 1) if likelihood.unit_free[0] else shift
-    return replace(fitted, here=with_constants(replace(here, shift=shift)))
-
-
-def _design_effect(
-    here: Expansion, influence: np.ndarray, correlations: Correlations
-) -> np.ndarray:
-    if not any(correlations.values()):
-        return np.ones(1)
-    variances, own = expected(here, np.ones(len(here.eta))), here.design.owners == 0
-    dependent, plain = (working(here.design, variances, each) for each in (correlations, {}))
-    return np.array([(influence * dependent)[own].sum() / (influence * plain)[own].sum()])
-
-
-def _guarded(fitted: Fitted) -> Fitted:
-    """Give a guard to each term whose window was ours."""
-    model, terms = fitted.design.model, list(fitted.terms)
-    for k, (smooth, part) in enumerate(zip(model.smooths, replace(fitted).parts, strict=True)):
-        if smooth.plan.automatic:
-            # The location is judged against all that the other terms leave of y.
-            free = [j for j in part.fixed if model.likelihood.unit_free[j] and not smooth.predictor]
-            held = {j: np.full(part.size, v) for j, v in part.fixed.items() if j not in free}
-            rows = replace(part.rows, offsets={**part.rows.offsets, **held})
-            dispersion = float(fitted.here.dispersion[smooth.predictor])
-            guard = guard_for(replace(part, rows=rows), free)
-            terms[k] = replace(terms[k], guard=guard, dispersion=dispersion)
-    return replace(fitted, terms=tuple(terms))
-
-
-def _polished(fitted: Fitted) -> Fitted:
-    """Step until each term is the engine's own fit, and return the nearest that we came."""
-    best, least, rows = fitted.here.coef, np.inf, fitted.design.model.weight.sum()
-    for _ in range(POLISHINGS):
-        if least > rows * RENEWED:
-            equations = fitted.equations
-        here = fitted.here
-        step = equations.solved(equations.residuals(here.pull, here.coef, fitted.fits))
-        step[here.is_held[here.design.owners]] = 0.0
-        if (length := length_of(here, step)) < least:
-            best, least, best_step = here.coef, length, step.copy()
-        else:  # A node that falls back in one round and not in the next would swing for ever.
-            step /= 2
-        if length < CLOSELY * rows or length == np.inf:
-            break
-        if (there := stepped(here, step, equations.curvature)) is None:
-            break
-        fitted = replace(fitted, here=there)
-    fitted = fitted if best is fitted.here.coef else fitted.moved(best)
-    # Beyond a standard error in each node the terms are not one solution, unless there is so
-    # little noise that it is all the nodes' own error.
-    if fitted.design.size <= least < np.inf:
-        move = abs(fitted.design.moved(best_step)[0]).max()
-        least *= move > NEGLIGIBLE * np.ptp(fitted.here.eta[0])
-    return fitted if least < fitted.design.size else replace(fitted, status=NOT_CONVERGED)
 
 
 def _is_one_term(model: Additive) -> bool:

@@ -1,1 +1,1 @@
-"""Statuses, messages, options and compiled scalar functions."""
+"""Array helpers, statuses, messages, options and tasks."""

@@ -17,6 +17,9 @@ SCAN = 65  # Points of the grid that looks for the mass.
 DEPTH = 36.0  # Where f is this far below its peak, there is no mass to speak of.
 TOLERANCE = 1e-7  # On the coarse rule of each pair; the fine rule's error is far smaller.
 MAX_PANELS, MAX_STACK, MAX_TERMS = 4000, 256, 4096
+MAX_ZOOMS = 40  # Each narrows the range about fivefold or more, so these exhaust a float's digits.
+ROUGH_SHARE = 0.1  # Of the grid's rough sum, which stands for the mass until panels have more.
+MAX_STEPS, DRAW_TOLERANCE = 60, 1e-8  # For a draw: enough even by halving; a share of the mass.
 FAR = 300.0  # exp(FAR) can still be squared.
 
 
@@ -123,7 +126,7 @@ def _locate(
     """Zoom in on the mass. Return its range of t, the peak (NaN if it diverges) and a rough sum."""
     low, high, start, end = limits
     value, peak, total = work[out], -np.inf, 0.0
-    for _ in range(40):
+    for _ in range(MAX_ZOOMS):
         step = (high - low) / (SCAN - 1)
         for i in range(SCAN):
             work[0, i] = low + i * step
@@ -246,7 +249,7 @@ def integrate(
         _evaluate(address, work, out, PANEL, start, end, False)
         for i in range(PANEL):
             weight[i] = half * exp(weight[i] - peak)
-        if abs(dot(weight, ERROR, PANEL)) > TOLERANCE * max(0.1 * rough, sums[0]):
+        if abs(dot(weight, ERROR, PANEL)) > TOLERANCE * max(ROUGH_SHARE * rough, sums[0]):
             stack[height, 1], stack[height + 1, 0], stack[height + 1, 1] = middle, middle, high
             height += 2
             continue
@@ -288,7 +291,7 @@ def draw(address: int, share: float, parameters: Floats, breaks: Floats) -> floa
     first, wanted, weight = panels[k, 0], share - before, work[out]
     low, high = first, panels[k, 1]
     t = low + (high - low) * min(wanted / (exp(panels[k, 2] - total) - before), 1.0)
-    for _ in range(60):  # Newton's method, kept inside a bracket.
+    for _ in range(MAX_STEPS):  # Newton's method, kept inside a bracket.
         half = 0.5 * (t - first)
         for i in range(PANEL):
             work[0, i] = first + half * (1.0 + NODES[i])
@@ -297,7 +300,7 @@ def draw(address: int, share: float, parameters: Floats, breaks: Floats) -> floa
         for i in range(PANEL):
             weight[i] = exp(weight[i] - total)
         gap = half * dot(weight, FINE, PANEL) - wanted
-        if abs(gap) < 1e-8:
+        if abs(gap) < DRAW_TOLERANCE:
             break
         low, high = (low, t) if gap > 0 else (t, high)
         t -= gap / weight[PANEL - 1]

@@ -11,16 +11,9 @@ from locallik_pm.base.tasks import on_threads, on_workers, workers
 from locallik_pm.engine.cache import cache_of
 from locallik_pm.engine.compression.blocks import NO_BLOCKS, Blocks
 from locallik_pm.engine.compression.mixtures import compress, may_compress
-from locallik_pm.engine.driver import (
-    BUCKETS,
-    FEWEST_COMPRESSED,
-    SOLVE,
-    Request,
-    Solution,
-    solve_targets,
-)
+from locallik_pm.engine.driver import BUCKETS, FEWEST_COMPRESSED, SOLVE, Solution, solve_targets
 from locallik_pm.engine.start import is_searched, starting_point
-from locallik_pm.engine.state import Model
+from locallik_pm.engine.state import Model, Request
 from locallik_pm.engine.translate import model_of, penalty_of
 from locallik_pm.problems.local import LocalProblem
 from locallik_pm.problems.terms import Local
@@ -47,7 +40,7 @@ def _no_integers() -> Ints:
 
 @dataclass(frozen=True)
 class Job:
-    """What to compute at each target; see `locallik_pm.engine.driver.Request`.
+    """What to compute at each target; see `locallik_pm.engine.state.Request`.
 
     Attributes
     ----------

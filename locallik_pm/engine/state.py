@@ -25,10 +25,10 @@ class Model(NamedTuple):
     basis: Basis
     starts: Floats  # Shaped (start, coefficient). Later ones are tried while the fit is in doubt,
     thorough: bool  # or else always.
-    swap: (
-        Ints  # Unless empty, the coefficient that takes each one's place if a mixture's labels are
-    )
-    flip: Floats  # exchanged, and its factor. The first coefficient must be below its partner.
+    # Unless empty, the coefficient that takes each one's place if a mixture's labels are exchanged,
+    # and its factor. The first coefficient must be below its partner.
+    swap: Ints
+    flip: Floats
     unit: Floats  # A moderate change in each coefficient.
     norm: Floats  # The typical size of its column.
     capped: Mask  # Whether a step of many units is too far to try.

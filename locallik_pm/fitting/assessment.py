@@ -9,8 +9,11 @@ from locallik_pm.base.arrays import Floats, Ints
 from locallik_pm.base.status import OK
 from locallik_pm.fitting.backfit import combined
 from locallik_pm.fitting.constants import fit_constants
-from locallik_pm.fitting.leave_out import RowFits, fit_rows, log_scores
+from locallik_pm.fitting.leave_out import RowFits, fit_rows
+from locallik_pm.fitting.scores import log_scores
 from locallik_pm.problems.problem import Problem
+
+MOST_FAILED = 0.5  # A model that fails on this share of the rows has no score.
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +52,7 @@ class Assessment:
     def finite_scores(self) -> Floats:
         """The `scores`, with a row that cannot be predicted scored by the fit that ignores x."""
         failed, statement = self.status != OK, self.problem.statement
-        if not 0 < failed.mean() < 0.5:  # A model that fails on most rows has no score.
+        if not 0 < failed.mean() < MOST_FAILED:
             return self.scores
         observations, which = statement.rows.held, list(range(len(statement.likelihood.eta)))
         offsets = statement.offsets

@@ -28,10 +28,8 @@ def design_effects(problem: LocalProblem) -> Floats:
             level, *slopes, _ = found.effects.mean(axis=0)
             # The leverage grows as the fit's covariance with its own row. A few rows show that
             # well only where the fit follows much of the noise; elsewhere its variance will do.
-            plain, (variance, *_, shared) = (
-                found.plain[:, 0, -1].mean(),
-                found.dependent[:, 0].mean(axis=0),
-            )
+            plain = found.plain[:, 0, -1].mean()
+            variance, *_, shared = found.dependent[:, 0].mean(axis=0)
             weight = min(variance / WELL_SHOWN, 1.0) if plain > 0 else 0.0
             effects[0, k] = level + (weight and weight * (shared / plain - level))
             effects[1, k] = np.mean(slopes or level)

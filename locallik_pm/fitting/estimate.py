@@ -121,10 +121,8 @@ def _locate_without_noise(found: Estimate) -> None:
     start = starting_point(Problem(problem.statement, problem.local).part(0))[0]
     fixed = {j: start[j] for block in later for j in block}
     alone = LocalProblem(problem.statement.arranged, term, fixed, exact=problem.statement.exact)
-    job, targets = (
-        Job(chosen=alone.levels, covariance="robust"),
-        np.flatnonzero(found.status == UNBOUNDED),
-    )
+    job = Job(chosen=alone.levels, covariance="robust")
+    targets = np.flatnonzero(found.status == UNBOUNDED)
     solved = at_many(
         alone, found.points[targets], lambda at: solve_on_all_rows(alone, at, job), job.chosen
     )[0]

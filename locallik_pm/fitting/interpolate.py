@@ -10,8 +10,8 @@ import numpy as np
 from locallik_pm.base.arrays import Floats, Ints, Mask, check_size
 from locallik_pm.base.matrices import outer
 from locallik_pm.base.status import OK
-from locallik_pm.compiled.jit import compiled, entry, inlined
 from locallik_pm.engine.run import window_size
+from locallik_pm.fitting.quartics import GIVE_UP, SIDE, fill_cells, first_cells
 from locallik_pm.problems.local import LocalProblem
 from locallik_pm.smoothing.geometry import distinct
 
@@ -21,20 +21,19 @@ MANY_TARGETS = 5000  # Fewer are fitted exactly in little more time than the nod
 # quartic through all of them, which is what is used, is then closer still.
 TOLERANCE = 0.05
 VARIANCE_RATIO = 16  # Along a cell. Beyond it, a standard error cannot be interpolated.
-SIDE, MOST_COLUMNS = 5, 3  # A quartic's nodes; with more columns, a cell has too many.
+MOST_COLUMNS = 3  # With more, a cell has too many nodes.
 FEWEST_ROWS = 300  # In a smaller window, each row that enters leaves a visible kink.
 SIZED = 50  # Points whose windows show how large all are.
 GLANCE = 200  # Points that are enough to show whether many repeat.
 FIRST_CELLS, FINEST = 18, 2**44  # The most cells to begin with, in halvings; the most along a side.
-GIVE_UP = -1
-NARROW = 4  # Cells in a radius.
+NARROW = 4  # Cells in a radius, from which a failure at all of a cell's nodes holds between them.
+EFFECTIVE = 0.25  # The least share of the fewest rows that a node's effective number may be.
 # A rough result takes a cell on trust if it is small enough: it holds at most this share of a
 # window's rows, and spans so many radii. Its nodes are then a third of a radius apart.
 ROUGH_ROWS, ROUGH_SLACK, ROUGH_WIDTH = 0.6, 1.25, 1.8
 ROUGH_RATIO = (10, 30, 90)  # Of the variances in such a cell, by the number of columns.
-STIFF = (
-    0.05  # An eigenvalue of the levels' correlations, under which a slight error in them counts.
-)
+# An eigenvalue of the levels' correlations, under which a slight error in them counts.
+STIFF = 0.05
 FEWEST_IF_ROUGH = 30  # Rows in a window, for its nodes to be far fewer.
 # From the values at a side's nodes to those of the quadratic through every other one.
 QUADRATIC = np.eye(SIDE)
@@ -115,7 +114,7 @@ class _Pieces:
             share = ROUGH_ROWS * min(problem.smoothing.span or share, 1 / ROUGH_ROWS)
             side = _rough_sides(share, whole * problem.space.metric[:columns])
             most = ROUGH_SLACK * share * pending.size
-        cell_of, cells = _first_cells(place, side), np.indices(side.tolist()).reshape(columns, -1).T
+        cell_of, cells = first_cells(place, side), np.indices(side.tolist()).reshape(columns, -1).T
         while pending.size and side.max() < FINEST:
             counts = np.bincount(cell_of, minlength=len(cells))
             halved = counts > (SIDE - 1) ** columns
@@ -140,7 +139,7 @@ class _Pieces:
                 values = values.reshape(live.size, -1, leading.size, SIDE)
             slots[halved] = GIVE_UP - 1 - np.arange(halved.sum())
             waiting = place, pending, cell_of
-            left = _interpolate(waiting, side, slots, values, leading, self.table, self.between)
+            left = fill_cells(waiting, side, slots, values, leading, self.table, self.between)
             place, pending, cell_of = (array[:left] for array in waiting)
             cells = (2 * cells[halved, None] + halves).reshape(-1, columns)
             side = 2 * side
@@ -194,7 +193,7 @@ def _verdicts(
     rough = problem.rough
     status, radius = result.status[node_of], result.radius[node_of].min(axis=1)
     fewest, widest = (FEWEST_IF_ROUGH, ROUGH_WIDTH) if rough else (FEWEST_ROWS, 1.0)
-    alike = ((status == status[:, :1]) & (result.n_eff[node_of] >= fewest / 4)).all(axis=1)
+    alike = ((status == status[:, :1]) & (result.n_eff[node_of] >= EFFECTIVE * fewest)).all(axis=1)
     variance = np.diagonal(result.inverse, axis1=1, axis2=2)[node_of]
     least = variance.min(axis=1, keepdims=True)
     ratio = ROUGH_RATIO[width.size - 1] if rough else VARIANCE_RATIO**width.size
@@ -235,71 +234,3 @@ def _errors(values: Floats, columns: int) -> Floats:
     for axis in range(1, columns + 1):
         guess = np.moveaxis(np.tensordot(QUADRATIC, guess, (1, axis)), 0, axis)
     return guess.reshape(values.shape) - values
-
-
-@inlined
-def _index(place: float, side: int) -> int:
-    return min(int(place * side), side - 1)
-
-
-@compiled
-def _first_cells(place: Floats, side: Ints) -> Ints:
-    cell_of = np.zeros(len(place), np.int64)
-    for j in range(place.shape[1]):
-        for i in range(len(place)):
-            cell_of[i] = cell_of[i] * side[j] + _index(place[i, j], side[j])
-    return cell_of
-
-
-@inlined
-def _lagrange(place: float, side: int) -> tuple[float, float, float, float, float]:
-    """Return the weights of a cell's five nodes in the quartic through them."""
-    t = 4.0 * (place * side - _index(place, side))
-    a, b, c, d = t - 1.0, t - 2.0, t - 3.0, t - 4.0
-    low, high = t * a * (1 / 24), c * d * (1 / 24)
-    return a * b * high, -4.0 * t * b * high, 6.0 * t * a * high, -4.0 * low * b * d, low * b * c
-
-
-@entry
-def _interpolate(
-    waiting: tuple[Floats, Ints, Ints],
-    side: Ints,
-    slots: Ints,
-    values: Floats,
-    leading: Floats,
-    table: Floats,
-    between: Mask,
-) -> int:
-    """Fill the rows whose cells have a slot, and return how many others now head `waiting`.
-
-    Slots below GIVE_UP number the cells that are halved. `leading` is room for the nodes' weights
-    along all columns but the last.
-    """
-    place, rows, cell_of = waiting
-    left, last = 0, place.shape[1] - 1
-    for i in range(len(place)):
-        slot = slots[np.uint64(cell_of[i])]
-        if slot < GIVE_UP:
-            half = GIVE_UP - 1 - slot
-            for j in range(last + 1):
-                half = 2 * half + (_index(place[i, j], 2 * side[j]) & 1)
-                place[left, j] = place[i, j]
-            rows[left], cell_of[left] = rows[i], half
-            left += 1
-        if slot < 0:
-            continue
-        for j in range(last):
-            weights = _lagrange(place[i, j], side[j])
-            for k in range(SIDE**j - 1, -1, -1):
-                for m in range(SIDE - 1, -1, -1):
-                    leading[k * SIDE + m] = weights[m] * (leading[k] if j else 1.0)
-        a, b, c, d, e = _lagrange(place[i, last], side[last])
-        row, cell = np.uint64(rows[i]), np.uint64(slot)
-        between[row] = True
-        for v in range(values.shape[1]):
-            total = 0.0
-            for k in range(leading.size):
-                y = values[cell, np.uint64(v), np.uint64(k)]
-                total += leading[k] * (a * y[0] + b * y[1] + c * y[2] + d * y[3] + e * y[4])
-            table[row, v] = total
-    return left

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from locallik_pm.base.arrays import Floats, Ints, in_pieces
-from locallik_pm.base.status import INVALID, OK, RANK_DEFICIENT
+from locallik_pm.base.status import OK, RANK_DEFICIENT
 from locallik_pm.engine.dependent.clusters import UNBIASED, WHOLE
 from locallik_pm.engine.leverage import without_own_row
 from locallik_pm.engine.run import Job
@@ -18,9 +18,7 @@ from locallik_pm.fitting.effects import MOST_ABSORBED, design_effects, with_neig
 from locallik_pm.fitting.fallback import solve_soundly
 from locallik_pm.fitting.influence import Influences
 from locallik_pm.fitting.runs import on_pooled_runs, runs_of
-from locallik_pm.fitting.streaming.histogram import histogram_of, on_histogram
 from locallik_pm.problems.local import LocalProblem
-from locallik_pm.problems.observations import Observations
 from locallik_pm.smoothing.basis import to_predictors
 from locallik_pm.smoothing.forest import own_shares
 from locallik_pm.smoothing.windows import call_kernel
@@ -86,9 +84,8 @@ def out_of_bag(problem: LocalProblem, rows: Ints, points: Floats | None = None) 
     A forest then uses only the trees that were grown without that row.
     """
     points = problem.geometry.points[rows] if points is None else points
-    solved = solve_soundly(problem, points, Job(skip=rows, chosen=problem.levels, leave_out=True))[
-        0
-    ]
+    job = Job(skip=rows, chosen=problem.levels, leave_out=True)
+    solved = solve_soundly(problem, points, job)[0]
     eta = problem.predictors(solved.coef[:, problem.levels], rows)
     return RowFits(solved.status, eta, np.zeros(rows.size))
 
@@ -147,7 +144,6 @@ def fit_halfway(problem: LocalProblem) -> tuple[RowFits, Floats]:
     if problem.term.guard and not problem.is_grouped and problem.is_dependent:
         absorbed, step = _with_neighbours(problem, shares, step)
     root = np.sqrt(1 - absorbed)
-    furthest = np.where(problem.likelihood.unit_free[local], LONGEST_STEP, np.inf)[:, None]
     step = np.where(fits.leverage < len(local) * INTERPOLATED, step, 0.0) * root / (1 + root)
     if problem.term.guard and problem.is_grouped and _has_few_groups(problem):
         step = np.nan_to_num(groups.steps_for_groups(problem, fits.eta, UNBIASED, groups.ROUGH))
@@ -155,9 +151,8 @@ def fit_halfway(problem: LocalProblem) -> tuple[RowFits, Floats]:
     blind = np.flatnonzero((fits.leverage >= INTERPOLATED) & (local == [0]))
     if blind.size:  # Such a row would pass for one without noise, so it gets a typical residual.
         information = problem.observations.derivatives(fits.eta[:, blind], [0], blind)[1][0, 0]
-        halfway[0, blind] += np.minimum(
-            np.where(information > 0, information, np.inf) ** -0.5, furthest[0]
-        )
+        typical = np.where(information > 0, information, np.inf) ** -0.5
+        halfway[0, blind] += _shortened(problem, typical, LONGEST_STEP)[0]
     return fits, halfway
 
 
@@ -192,28 +187,6 @@ def _with_steps(problem: LocalProblem, leave_out: bool) -> _Steps:
     return _Steps(RowFits(status, eta, shares.sum(axis=0)), step, change, shares)
 
 
-def pooled_score(problem: LocalProblem) -> tuple[int, float, float]:
-    """Return about how many of a stream's rows are fitted, their score left out, and the df.
-
-    Each row's leverage is so slight that its loss is linear in its weight.
-    """
-    pooled = on_histogram(problem)
-    weights, (points, which) = pooled.geometry.weights, pooled.geometry.distinct
-    fitted = Influences(pooled, pooled.levels).own(points, leave_out=False)
-    eta = pooled.predictors(fitted.levels[which], slice(None))
-    score, hessian = pooled.observations.derivatives(eta, problem.term.predictors)
-    leverage = np.einsum("abr,rba->r", hessian, fitted.influence[which])
-    loss = np.einsum("ar,rab,br->r", score, fitted.influence[which], score)
-    each = weights.each * pooled.observations.evaluate(eta)[0] - weights.squares * loss
-    good = np.isfinite(each) & ~histogram_of(problem).isolated
-    rows = problem.size / weights.each.sum()
-    return (
-        round(rows * weights.each[good].sum()),
-        rows * each[good].sum(),
-        weights.squares[good] @ leverage[good] * rows,
-    )
-
-
 def _on_predictors(problem: LocalProblem, influence: Floats, rows: slice) -> Floats:
     """Carry an influence on the levels over to the term's predictors, with the rows last."""
     influence, regressors = influence.transpose(1, 2, 0), problem.observations.regressors[:, rows]
@@ -229,20 +202,3 @@ def _kernel_peak(problem: LocalProblem) -> Floats | float:
         return own_shares(problem.space.trees, points, float(least or 1))
     kernel, origin = problem.smoothing.kernel, np.zeros((1, len(problem.geometry.columns)))
     return call_kernel(kernel, origin)[0] if callable(kernel) else 1.0
-
-
-def log_scores(observations: Observations, fits: RowFits) -> tuple[Floats, Ints]:
-    """Return each row's log-likelihood, -inf where it has no fit, and the statuses."""
-    return _with_statuses(observations.log_likelihood(fits.eta), fits)
-
-
-def rough_scores(problem: LocalProblem, fits: RowFits) -> tuple[Floats, Ints]:
-    """Return the same, as nearly as a search needs."""
-    if runs := runs_of(problem):
-        return _with_statuses(runs.near(problem, fits.eta), fits)
-    return log_scores(problem.observations, fits)
-
-
-def _with_statuses(scores: Floats, fits: RowFits) -> tuple[Floats, Ints]:
-    status = np.where((fits.status == OK) & ~(scores > -np.inf), INVALID, fits.status)
-    return np.where(status == OK, scores, -np.inf), status

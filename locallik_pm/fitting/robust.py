@@ -12,6 +12,7 @@ from locallik_pm.base.matrices import lq, outer, square_root
 # they count as no more than so many.
 TRUSTED_GROUPS = 10.0
 FEWEST_FREEDOM = 3.0  # Of a serial correlation. Student's tail on fewer says little but "wide".
+SINGULAR = 1e-6  # A pivot with a smaller share of its standard error is too slight to invert.
 LEVEL = 0.975  # The quantile at which the normal is widened to Student's.
 
 
@@ -25,10 +26,9 @@ class Blend(NamedTuple):
 def carried(covariance: Floats, plain: Floats, dependent: Floats) -> Floats:
     """Return T covariance Tᵀ, for the triangular T that takes `plain` to `dependent`."""
     before, after = (lq(square_root(each))[0] for each in (plain, dependent))
-    size = np.sqrt(np.diagonal(plain, axis1=-2, axis2=-1))[..., None]
-    is_sound = (np.diagonal(before, axis1=-2, axis2=-1) > 1e-6 * size[..., 0]).all(-1)[
-        ..., None, None
-    ]
+    size = np.sqrt(np.diagonal(plain, axis1=-2, axis2=-1))
+    pivots = np.diagonal(before, axis1=-2, axis2=-1)
+    is_sound = (pivots > SINGULAR * size).all(-1)[..., None, None]
     identity = np.eye(plain.shape[-1])
     change = np.where(is_sound, after, identity) @ np.linalg.inv(
         np.where(is_sound, before, identity)

@@ -61,10 +61,8 @@ _RUNS: WeakKeyDictionary[Arranged, dict[int, Runs]] = WeakKeyDictionary()
 def _runs(problem: LocalProblem, fewest: int) -> Runs:
     """Return at least so many runs, and enough for the window."""
     wanted = FEWEST_SEEN ** len(problem.geometry.columns) / min(problem.smoothing.span or 1, 1)
-    count, found = (
-        max(2 ** int(np.ceil(np.log2(wanted))), fewest),
-        _RUNS.setdefault(problem.rows, {}),
-    )
+    count = max(2 ** int(np.ceil(np.log2(wanted))), fewest)
+    found = _RUNS.setdefault(problem.rows, {})
     return found.get(count) or found.setdefault(count, Runs(problem.rows, count))
 
 

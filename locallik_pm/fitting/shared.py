@@ -128,12 +128,8 @@ def _covariance(
     covariance = inverse * outer(np.sqrt(trust * dispersion))
     covariance += inverse @ squares @ inverse * outer(np.sqrt(1 - trust))
     # Halfway residuals have the right size, but are fewer than they seem.
-    lost = np.sqrt(
-        count
-        / np.maximum(
-            count - np.where(np.arange(free.size) < len(problem.constants), spent, free.size), 1.0
-        )
-    )
+    used = np.where(np.arange(free.size) < len(problem.constants), spent, free.size)
+    lost = np.sqrt(count / np.maximum(count - used, 1.0))
     return covariance * np.outer(lost, lost)
 
 

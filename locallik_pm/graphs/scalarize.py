@@ -94,9 +94,8 @@ def _apply(node: Any, inputs: list[Any], checks: list[Tensor]) -> list[Any]:
         function = REPLACEMENTS.get(type(scalar_op).__name__, partial(build_stably, scalar_op))
         return _map(function, inputs, len(node.outputs))
     if isinstance(getattr(op, "scalar_op", None), ps.Reciprocal):
-        return [
-            np.asarray(1.0 / inputs[0])
-        ]  # PyTensor may use NumPy's, which keeps integers whole.
+        # PyTensor may use NumPy's, which keeps integers whole.
+        return [np.asarray(1.0 / inputs[0])]
     if not any(symbolic) or kind in ("Shape", "Shape_i"):
         return _perform(node, inputs)
     if isinstance(op, CAReduce):

@@ -27,6 +27,7 @@ from locallik_pm.smoothing.geometry import Smoothing
 from locallik_pm.tuning.spectrum import TO_MEASURE, standardised
 
 NUMBERS_A_ROW = 20  # That a fit at the rows holds.
+MOST_FREEDOM = 1e6  # Stands for infinite degrees of freedom, of which there is no chi-square.
 SHARED_ROUNDS = 2  # Enough for a statistic whose null distribution is found the same way.
 
 
@@ -156,7 +157,7 @@ def _by_scores(
             return sum(gain(k, signs * own) for k, own in enumerate(scores))
         total = sum(gain(k, dependence.noise(c, rng)) for k, c in enumerate(correlations))
         # The correlation is itself an estimate.
-        freedom = np.clip(correlations[0].freedom, FEWEST_FREEDOM, 1e6)
+        freedom = np.clip(correlations[0].freedom, FEWEST_FREEDOM, MOST_FREEDOM)
         return total * freedom / rng.chisquare(freedom)
 
     seen = sum(gain(k, own) for k, own in enumerate(scores))

@@ -14,6 +14,7 @@ from locallik_pm.base.arrays import Floats, Ints, thinned
 from locallik_pm.base.pickling import FromFields
 
 JITTER = 0.15  # Of a step. Months differ by less, and so do rounded decimal years.
+ONE_STEP = 1.5  # Times the shortest interval. Any that is longer is nearer to two steps.
 BLOCK = 5.0  # Correlation lengths in a stretch of time that is nearly independent of the next.
 # Scattered times: the intervals that are averaged, the times their median that makes a hole, and
 # the quantile of those averages that is one step.
@@ -173,7 +174,7 @@ class Dependence(FromFields):
 def grid_step(intervals: Floats) -> float | None:
     """Return the step of which all these positive intervals are about multiples, if any."""
     some: Floats = thinned(intervals)
-    step = float(np.mean(some[some < 1.5 * some.min()]))
+    step = float(np.mean(some[some < ONE_STEP * some.min()]))
     for each in (some, intervals):  # Most that are not fail on the first few.
         steps = np.divide(each, step)
         counts = np.rint(steps)

@@ -91,10 +91,8 @@ class Statement(FromFields):
         terms = (
             replace(t, values=t.values[rows]) if isinstance(t, Given) else t for t in self.terms
         )
-        held, dependence = (
-            self.rows.held.take(rows, weights),
-            self.dependence and self.dependence.take(rows),
-        )
+        held = self.rows.held.take(rows, weights)
+        dependence = self.dependence and self.dependence.take(rows)
         return replace(self, rows=held, geometry=geometry, terms=(*terms,), dependence=dependence)
 
 

@@ -9,11 +9,9 @@ FEWEST_ROWS = 20  # Fewer say too little of a typical gap.
 ON_FACE = 1e-9  # Rounding must not put a row outside its own hull.
 # A gap is wide for the range or the quartiles, and for the usual spacing: chance gives about 5.
 GAP_IN_RANGE, GAP_IN_QUARTILES, GAP_IN_SPACINGS = 0.1, 0.5, 8.0
-FEWEST_SPACED, RIM = (
-    4,
-    0.05,
-)  # Values that show a usual spacing; the share of a gap beside its ends.
 HOLE, HOLE_IN_SPACINGS = 0.25, 4.0  # The same for the distance to a row, in several columns.
+FEWEST_SPACED = 4  # Values that show a usual spacing.
+RIM = 0.05  # The share of a gap, beside each end, that is still near the rows.
 
 
 def isolated(points: Floats) -> Mask:

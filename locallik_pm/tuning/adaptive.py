@@ -8,7 +8,8 @@ from scipy.special import softmax
 from locallik_pm.base.arrays import Floats
 from locallik_pm.base.tasks import with_progress
 from locallik_pm.fitting.backfit import backfit
-from locallik_pm.fitting.leave_out import fit_rows, log_scores
+from locallik_pm.fitting.leave_out import fit_rows
+from locallik_pm.fitting.scores import log_scores
 from locallik_pm.problems.problem import Problem
 from locallik_pm.smoothing.geometry import Smoothing
 from locallik_pm.smoothing.windows import window_at

@@ -21,7 +21,8 @@ LONG_MEMORY, COARSER = 60.0, 8
 NARROW = 0.4  # A wider span was not chosen for a spike.
 # Squared bends, over their median: where a spike's bias begins, and more than noise gives anywhere.
 SHARP, SHARPEST = 3.0, 6.5
-MISSED, AROUND = 2.2, 9  # A residual at a peak, over the upper decile; the rows that share it.
+# A residual at a peak, over the upper decile of their sizes; and the rows that share it.
+MISSED, UPPER_DECILE, AROUND = 2.2, 0.9, 9
 MOST_LASTING = 0.9999  # Rows of a group are never taken to be mere copies.
 
 
@@ -48,13 +49,17 @@ class Residuals(NamedTuple):
     calm: Mask
 
 
-def residuals_of(problem: LocalProblem) -> Residuals:
-    """Fit a term at the rows. A row without a fit has scores of 0."""
-    eta = fit_halfway(problem)[1] if problem.is_grouped else fit_rows(problem, False).eta
+def scores_at(problem: LocalProblem, eta: Floats) -> Floats:
+    """Return the rows' scores, times the roots of their weights. A row without a fit has 0."""
     with np.errstate(all="ignore"):
         scores = problem.observations.evaluate(eta)[1 : 1 + len(eta)]
-    scores = np.nan_to_num(scores, posinf=0.0, neginf=0.0) * np.sqrt(problem.geometry.weights.own)
-    own = problem.term.predictors[0]
+    return np.nan_to_num(scores, posinf=0.0, neginf=0.0) * np.sqrt(problem.geometry.weights.own)
+
+
+def residuals_of(problem: LocalProblem) -> Residuals:
+    """Fit a term at the rows."""
+    eta = fit_halfway(problem)[1] if problem.is_grouped else fit_rows(problem, False).eta
+    scores, own = scores_at(problem, eta), problem.term.predictors[0]
     return Residuals(problem, scores, _calm(problem, np.nan_to_num(eta[own]), scores[own]))
 
 
@@ -67,7 +72,7 @@ def _calm(problem: LocalProblem, fitted: Floats, scores: Floats) -> Mask:
         np.pad(np.diff(fitted, 2), 1) ** 2, max(int(span * problem.size / 2), 3)
     )
     usual = np.median(bend)
-    missed = abs(scores) > MISSED * np.quantile(abs(scores), 0.9)
+    missed = abs(scores) > MISSED * np.quantile(abs(scores), UPPER_DECILE)
     if bend.max() <= SHARPEST * usual and not missed.any():
         return np.ones(problem.size, bool)
     return (bend <= SHARP * usual) & ~maximum_filter1d(missed, AROUND)
@@ -123,10 +128,8 @@ def _serial(residuals: Residuals, predictor: int, sure: bool) -> Correlation:
 def _with_lasting(problem: LocalProblem, scores: Floats, serial: Correlation) -> Correlation:
     """Add the correlation that lasts through a group, from the spread of the groups' means."""
     dependence, copies = _dependence(problem), problem.geometry.weights.copies
-    residuals, groups = (
-        spectrum.standardised(scores, copies, spectrum.TO_MEASURE),
-        dependence.groups,
-    )
+    residuals = spectrum.standardised(scores, copies, spectrum.TO_MEASURE)
+    groups = dependence.groups
     assert groups is not None
     line = copies / np.sqrt(np.bincount(groups, copies)[groups])
     seen = np.mean([(np.bincount(groups, line * each) ** 2).sum() for each in residuals])

@@ -15,7 +15,7 @@ from locallik_pm.fitting.constants import fit_constants
 from locallik_pm.fitting.leave_out import fit_rows
 from locallik_pm.problems.problem import Problem, Statement
 from locallik_pm.problems.terms import Local
-from locallik_pm.tuning.correlation import Residuals, correlations_in, telling_blocks
+from locallik_pm.tuning.correlation import Residuals, correlations_in, scores_at, telling_blocks
 from locallik_pm.tuning.growing import Grower
 from locallik_pm.tuning.guards import constant_fit
 from locallik_pm.tuning.leaves import Choice
@@ -90,11 +90,8 @@ def settled(
     A ridge weighs against the rows' information, so the location's follows any change of scale.
     """
     before = replace(before or problem, at_rows=(before and before.at_rows) or at_rows)
-    problem, given, rows = (
-        replace(problem, at_rows=at_rows),
-        problem.statement.offsets,
-        np.arange(problem.geometry.size),
-    )
+    problem = replace(problem, at_rows=at_rows)
+    given, rows = problem.statement.offsets, np.arange(problem.geometry.size)
     if problem.constants:
         offsets = given | {j: own + given.get(j, 0.0) for j, own in at_rows.items()}
         found = fit_constants(
@@ -122,12 +119,7 @@ def _with_correlations(problem: Problem) -> Problem:
     if not problem.statement.dependence or (problem.shared and problem.shared.status != OK):
         return problem
     part, eta = problem.parts[0], at_rows_of(problem)[:, problem.geometry.order]
-    scores = np.nan_to_num(
-        part.observations.evaluate(eta)[1 : 1 + len(eta)], posinf=0.0, neginf=0.0
-    )
-    residuals = Residuals(
-        part, scores * np.sqrt(part.geometry.weights.own), np.ones(part.size, bool)
-    )
+    residuals = Residuals(part, scores_at(part, eta), np.ones(part.size, bool))
     return replace(
         problem, correlations=correlations_in(residuals, telling_blocks(problem.likelihood))
     )

@@ -50,9 +50,8 @@ def guard_for(problem: LocalProblem, constants: list[int]) -> Guard | None:
         unit = 1.0 if likelihood.unit_free[j] else spread
         ends, noisiest = np.array([-np.inf, np.inf]), np.inf
         if likelihood.links is None or likelihood.family.penalty or likelihood.limits[j] < np.inf:
-            spread = (
-                unit  # Their errors have no scale on which to be judged, so only failure counts.
-            )
+            # Their errors have no scale on which to be judged, so only failure counts.
+            spread = unit
         elif j not in first.predictors:
             spread, noisiest = unit, NOISIEST_SHAPE * unit
             ends = centre[j] + FURTHEST_SHAPE * unit * np.array([-1, 1])
@@ -63,9 +62,8 @@ def guard_for(problem: LocalProblem, constants: list[int]) -> Guard | None:
                     spread = unit = max(spread, np.ptp(ends) / SPREADS_IN_RANGE)
                 ends += centre[j] + MARGIN * min(spread, unit) * np.array([-1, 1])
             noisiest = min(NOISIEST * spread, NOISIEST_LOG * unit)
-            if (
-                likelihood.family.cornered
-            ):  # Its curvature shows the error poorly far from the median.
+            if likelihood.family.cornered:
+                # Its curvature shows the error poorly far from the median.
                 q = np.mean(problem.observations.known[-1])
                 noisiest /= 4 * q * (1 - q)
         entries.append((centre[j], spread, *ends, max(noisiest, least)))

@@ -3,6 +3,8 @@
 They are far more lenient than the search, so they decide nothing but whether it is run.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from locallik_pm.base.arrays import Floats
@@ -52,17 +54,26 @@ def _is_hint(statistic: float, freedom: int) -> bool:
     return statistic > freedom + DEVIATIONS * np.sqrt(2 * freedom)
 
 
-def _in_bins(scores: Floats, variances: Floats) -> bool:
-    """Test ever larger runs of the rows, which in a geometry's order are near each other."""
-    bins = min(MOST_BINS, 2 ** int(np.log2(max(scores.size / ROWS_IN_BIN, 2))))
+def binned(scores: Floats, variances: Floats, rows: int) -> Iterator[tuple[int, Floats]]:
+    """Yield a number of bins and the sums of both in each: from bins of so many `rows`, to two.
+
+    Rows that are next in a geometry's order are near each other.
+    """
+    bins = min(MOST_BINS, 2 ** int(np.log2(max(scores.size / rows, 2))))
     sums = np.add.reduceat([scores, variances], np.arange(bins) * scores.size // bins, axis=1)
     while bins > 1:
+        yield bins, sums
+        sums, bins = sums[:, ::2] + sums[:, 1::2], bins // 2
+
+
+def _in_bins(scores: Floats, variances: Floats) -> bool:
+    """Test ever larger bins of neighbouring rows."""
+    for bins, sums in binned(scores, variances, ROWS_IN_BIN):
         squares = sums[0] ** 2 / sums[1]
         # A small bin's sum is too skewed for its greatest to say much on the upper side.
         lowest = squares[sums[0] < 0].max(initial=0.0)
         if _is_hint(squares.sum(), bins - 1) or lowest > 2 * np.log(bins) + ONE_BIN:
             return True
-        sums, bins = sums[:, ::2] + sums[:, 1::2], bins // 2
     return False
 
 

@@ -11,7 +11,7 @@ from locallik_pm.base.settings import settings
 from locallik_pm.base.tasks import side_by_side, workers
 from locallik_pm.fitting.constants import MOST_ROWS
 from locallik_pm.fitting.effects import MOST_ABSORBED, design_effects, with_neighbours
-from locallik_pm.fitting.leave_out import pooled_score
+from locallik_pm.fitting.scores import pooled_score
 from locallik_pm.problems.dependence import Correlations, error_of_total
 from locallik_pm.problems.local import LocalProblem
 from locallik_pm.problems.terms import Local, Shared

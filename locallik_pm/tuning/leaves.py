@@ -116,10 +116,8 @@ class Choice:
     def best(self) -> Local:
         """Return the chosen term."""
         problem, plan, term = self.problem, self.plan, self.problem.term
-        is_open, has_lines = (
-            plan.open_degrees >= set(term.predictors),
-            np.ptp(problem.geometry.limits, axis=0).any(),
-        )
+        is_open = plan.open_degrees >= set(term.predictors)
+        has_lines = np.ptp(problem.geometry.limits, axis=0).any()
         smoothing = Smoothing(
             plan.kernel,
             None,

@@ -258,11 +258,8 @@ class Search:
             return best
         if scanned.any() and mean > size[scanned][0]:
             return with_span(term, _rounded(np.exp(np.interp(mean, size[scanned], spans[scanned]))))
-        return terms[
-            np.where(
-                size <= (size[scanned][0] if scanned.any() else np.inf), merit, -np.inf
-            ).argmax()
-        ]
+        widest = size[scanned][0] if scanned.any() else np.inf
+        return terms[np.where(size <= widest, merit, -np.inf).argmax()]
 
 
 def _descent(span: float, least: float) -> list[float]:

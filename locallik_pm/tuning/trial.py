@@ -9,8 +9,9 @@ from locallik_pm.base.arrays import Floats
 from locallik_pm.base.status import OK, UNBOUNDED
 from locallik_pm.fitting.constants import enough_of, fit_constants, telling_rows
 from locallik_pm.fitting.groups import ROUGH
-from locallik_pm.fitting.leave_out import RowFits, fit_rows, rough_scores, without_groups
+from locallik_pm.fitting.leave_out import RowFits, fit_rows, without_groups
 from locallik_pm.fitting.runs import runs_of
+from locallik_pm.fitting.scores import rough_scores
 from locallik_pm.problems.local import LocalProblem
 from locallik_pm.problems.terms import Shared
 

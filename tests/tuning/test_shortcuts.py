@@ -8,9 +8,10 @@ import pytest
 from scipy import stats
 
 import locallik_pm as ll
-from locallik_pm.fitting.leave_out import fit_rows, log_scores, rough_scores
+from locallik_pm.fitting.leave_out import fit_rows
 from locallik_pm.fitting.profile import is_blind_to
 from locallik_pm.fitting.runs import runs_of
+from locallik_pm.fitting.scores import log_scores, rough_scores
 from locallik_pm.tuning import judge, trial, windows
 
 

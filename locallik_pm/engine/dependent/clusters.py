@@ -9,6 +9,7 @@ import numpy as np
 
 from locallik_pm.base.arrays import Floats, Ints, check_size
 from locallik_pm.compiled.jit import compiled
+from locallik_pm.compiled.vectors import pair
 from locallik_pm.engine.dependent.frame import Frame, fill_frame, frames, sketch
 from locallik_pm.engine.linear import cholesky, solve_factored
 from locallik_pm.problems.local import LocalProblem
@@ -174,9 +175,7 @@ def _covariances(
             for m, a in enumerate(chosen):
                 part = 0.0
                 for b in range(count):
-                    part += (
-                        bread[m, b] * table[g, count + max(a, b) * (max(a, b) + 1) // 2 + min(a, b)]
-                    )
+                    part += bread[m, b] * table[g, count + pair(a, b)]
                 out.moments[t, m, 0] += part**2
                 out.moments[t, m, 1] += part**4
                 sketch(out.projections[t, m], sums.present[g], 0, table[g, a])

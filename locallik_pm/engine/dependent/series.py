@@ -131,10 +131,8 @@ def _weigh_rows(frame: Frame, t: int, chosen: Ints, lines: Floats) -> int:
 @compiled
 def _each_window(frame: Frame, chosen: Ints, process: Process, out: Variances) -> None:
     window, counts = frame.window, frame.space.counts
-    lines, sums = (
-        np.empty((chosen.size, window.rows.size)),
-        np.zeros((process.cells.group.size, chosen.size)),
-    )
+    lines = np.empty((chosen.size, window.rows.size))
+    sums = np.zeros((process.cells.group.size, chosen.size))
     spread = np.ones(window.rows.size)
     for t in range(len(frame.targets)):
         size = _weigh_rows(frame, t, chosen, lines)
