@@ -28,7 +28,7 @@ ROUNDS, ROUNDS_OF_SEVERAL = 30, 8  # With one local term; and with more, which c
 TOLERANCE, TOLERANCE_OF_SEVERAL = 2e-6, 2e-2
 STALLED = 2e-3  # So small a gain, back and forth and no longer falling, is interpolation's error.
 SLIGHT_MOVE = 0.05  # In a log scale: too little to change which rows fall back.
-AMPLE_ROWS = 5000
+AMPLE_ROWS = 5000  # With more, the dispersion that a search measured is kept.
 UNDAMPED = 12  # Rounds in which values that are going to settle have done so.
 RESTLESS = 2.0  # A gain in the last of all rounds, from values that cycle and will never settle.
 
