@@ -171,6 +171,7 @@ class LocalLikelihood:
         dropna: bool = False,
         groups: Any = None,
         serial: Any = None,
+        **others: Any,
     ) -> "LocalLikelihood":
         """Return a model in which each parameter is a sum of local and linear terms.
 
@@ -187,6 +188,9 @@ class LocalLikelihood:
         weights, counts, offset, known, censored, truncated, groups, serial : optional
             The same, and any that has rows may name a column of `data`. `serial` looks by default
             along a column of the formula that holds dates, or else evenly spaced values.
+        **others
+            The other arguments of `LocalLikelihood` do not combine with a formula. Each raises an
+            error that says what to write instead.
 
         Returns
         -------
@@ -202,7 +206,8 @@ class LocalLikelihood:
         >>> print(model.fit().coefficients().loc[("mu", "year"), "estimate"].round(2))
         0.01
         """
-        return from_state(FormulaState(specify_formula(*read_formula(**locals()))))
+        arguments = {name: value for name, value in locals().items() if name != "others"}
+        return from_state(FormulaState(specify_formula(*read_formula(**arguments, **others))))
 
     def __setattr__(self, name: str, value: Any) -> None:
         raise AttributeError(f"A LocalLikelihood is immutable; build a new one to change {name}")
@@ -665,8 +670,9 @@ class LocalLikelihood:
         -------
         xarray.Dataset
             By row: ``leverage``, and the leave-one-out ``loo`` score, ``pit`` value and quantile
-            ``residual``. In total: ``df`` (the trace of the smoother), ``log_likelihood``,
-            ``aicc``, the scaled ``deviance``, and ``deviance_aicc``, which is GWR4's AICc.
+            ``residual``. In total: ``df`` (the leverages' sum, plus one for each shared value),
+            ``log_likelihood``, ``aicc``, the scaled ``deviance``, and ``deviance_aicc``, which is
+            GWR4's AICc.
             If the rows have times, by lag: the residuals' ``autocorrelation``, and the
             ``allowed_autocorrelation`` that bands assume of the noise.
 

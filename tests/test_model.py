@@ -84,3 +84,23 @@ def test_the_units_of_x_change_no_result(rng, convert, bandwidth):
 
     for found, expected in zip(results(convert(days), bandwidth), results(days, 30), strict=True):
         np.testing.assert_allclose(found, expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("option", "remedy"),
+    [
+        ({"prior": object()}, "give x and y"),
+        ({"shared": ["sigma"]}, "no formula is constant"),
+        ({"regressors": [1, 2, 3]}, r"lp\(x, by=z\)"),
+        ({"adaptive": True}, "transform the column"),
+        ({"span": 0.5}, r"lp\(x, span="),
+    ],
+)
+def test_a_formula_says_what_to_write_in_place_of_an_option(option, remedy):
+    with pytest.raises(ValueError, match=f"{next(iter(option))} cannot be combined .*{remedy}"):
+        ll.LocalLikelihood.from_formula("y ~ lp(x)", {"x": [1, 2, 3], "y": [1, 3, 2]}, **option)
+
+
+def test_a_formula_offers_the_nearest_argument():
+    with pytest.raises(TypeError, match="Did you mean 'weights'"):
+        ll.LocalLikelihood.from_formula("y ~ x", {"x": [1, 2, 3], "y": [1, 3, 2]}, weight=1)

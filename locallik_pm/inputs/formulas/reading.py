@@ -1,5 +1,6 @@
 """The arguments of `LocalLikelihood.from_formula`, as a table and options."""
 
+import difflib
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
@@ -21,6 +22,18 @@ NO_COLUMN = "constant"  # Stands for x where a formula reads no column.
 
 # A formula's terms say all the rest, so any other would be ignored.
 KEYWORDS = {"family", "kernel", "link", "serial", *ROW_ARGUMENTS} - {"regressors"}
+WITHOUT = "give x and y in its place"
+INSTEAD = {
+    "regressors": "write z for one coefficient, or lp(x, by=z) for one that varies with x",
+    "shared": "a bare column has one coefficient, and a parameter with no formula is constant",
+    "prior": f"{WITHOUT}, or put priors on your own variables in the offset of model.potential",
+    "adaptive": f"{WITHOUT}, or transform the column, as in lp(np.log(x))",
+    **dict.fromkeys(["borrow", "penalty", "exact"], WITHOUT),
+    **{
+        key: f"give it to a term, as in lp(x, {key}=...)"
+        for key in ("span", "neighbors", "bandwidth", "degree", "period", "distance", "scale")
+    },
+}
 
 
 class Data:
@@ -73,11 +86,14 @@ def read_formula(
 ) -> tuple[Table, Options]:
     """Read the columns that the formula and the other arguments name."""
     for key in sorted(keywords.keys() - KEYWORDS):
-        if keywords[key] is not None:
-            raise ValueError(
-                f"{key} cannot be combined with a formula; say it in the formula's own terms, "
-                "or give x and y in its place"
+        if key not in INSTEAD:
+            names = sorted({*KEYWORDS, *INSTEAD, "dropna"})
+            near = difflib.get_close_matches(key, names, n=1)
+            raise TypeError(
+                f"Unknown argument {key!r}" + (f". Did you mean {near[0]!r}?" if near else "")
             )
+        if keywords.pop(key) is not None:
+            raise ValueError(f"{key} cannot be combined with a formula; {INSTEAD[key]}")
     texts, data = read_lines(formula), Data(data, "data")
     lines, named = [parse(text) for text in texts], {}
 
