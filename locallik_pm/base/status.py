@@ -21,7 +21,7 @@ REMEDIES = {
 
 
 class FitWarning(UserWarning):
-    """Some targets or rows could not be fitted, and hold NaN.
+    """Some targets or rows could not be fitted and hold NaN, or have no finite mean.
 
     Examples
     --------

@@ -73,6 +73,11 @@ class Distribution:
         return self.likelihood.function(functions.moments(self.family, self.likelihood.values))
 
     @cached_property
+    def _has_mean(self) -> ArrayFunction | None:
+        heavy, likelihood = self.family.heavy, self.likelihood
+        return likelihood.function([heavy.is_finite(1, *likelihood.values)]) if heavy else None
+
+    @cached_property
     def _moment_inputs(self) -> list[list[bool]]:
         inputs = [*self.likelihood.eta, *self.likelihood.given]
         graphs = functions.moments(self.family, self.likelihood.values)
@@ -125,6 +130,8 @@ class Distribution:
 
     def moments(self, state: Sequence[Any]) -> list[Floats]:
         """Return the mean and the variance, each with a leading axis for y's components."""
+        if self._has_mean and not (has_mean := self._has_mean(*state)).any():
+            return [_blank(np.full(has_mean.shape, np.inf), *state)] * 2  # No integral to compile.
         # A mean that does not need the scale stands where the data have no noise, and so no scale.
         pairs = zip(np.split(self._moments(*state), 2), self._moment_inputs, strict=True)
         return [_blank(values, *compress(state, used)) for values, used in pairs]

@@ -95,6 +95,22 @@ class NaturalForm:
     alike: bool = False
 
 
+@dataclass(frozen=True)
+class HeavyTail:
+    """When a positive y has a finite moment.
+
+    Attributes
+    ----------
+    is_finite : callable
+        From the moment's order, then the parameters, to whether it is finite.
+    in_words : str
+        The same for a warning, with ``{order}`` in it.
+    """
+
+    is_finite: Callable[..., Tensor]
+    in_words: str
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Family:
     """A distribution of y, as PyTensor graphs of scalars.
@@ -151,6 +167,8 @@ class Family:
         on a centre and a spread that the shape leaves alone.
     random : callable, optional
         From a NumPy generator and arrays of the parameters to draws, where `ppf` would be slow.
+    heavy : HeavyTail, optional
+        For a family whose mean is often infinite. Plots then show the median.
 
     Examples
     --------
@@ -186,6 +204,7 @@ class Family:
     rugged: bool = False
     centred: Callable[..., Sequence[Tensor]] | None = None
     random: Callable[..., Any] | None = None
+    heavy: HeavyTail | None = None
 
     def __repr__(self) -> str:
         return f"<Family {self.name}({', '.join(self.by_name)})>"

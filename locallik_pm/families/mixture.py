@@ -72,6 +72,24 @@ class Mixture:
             return np.empty((2, *np.shape(y)))
         return np.minimum(self.average(self.distribution.tails, *state, y), 0.0)
 
+    def moments(self, state: Sequence[Any]) -> list[Floats]:
+        """Return the mean and the variance, each with a leading axis for y's components."""
+        targets, pieces = state[0].ravel().astype(int), []
+        for cut in in_pieces(targets.size, self.log_weights.size * len(self.nodes), LARGE_PIECE):
+            nodes = [array[targets[cut]] if array.ndim else array for array in self.nodes]
+            pieces.append(self._pooled(*self.distribution.moments(nodes)))
+        return [np.hstack(each)[..., None] for each in zip(*pieces, strict=True)]
+
+    def _pooled(self, means: Floats, variances: Floats) -> tuple[Floats, Floats]:
+        weights = np.exp(self.log_weights)
+        if self.family.parameters[0].period:  # Angles add as vectors, of length 1 - variance.
+            resultant = ((1 - variances) * np.exp(1j * means)) @ weights
+            middle = means[..., weights.argmax()]  # Stay on the same turn as the estimate.
+            return middle + np.angle(resultant * np.exp(-1j * middle)), 1 - abs(resultant)
+        mean = means @ weights
+        variance = (variances + (means - mean[..., None]) ** 2) @ weights
+        return mean, np.where(np.isinf(mean), np.inf, variance)
+
     def ppf(self, state: Sequence[Any], q: Any) -> Floats:
         """Return the least y whose distribution function reaches q."""
         support, inner = self.family.support, (q > 0) & (q < 1)

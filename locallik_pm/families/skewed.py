@@ -7,8 +7,9 @@ import numpy as np
 import pytensor.tensor as pt
 
 from locallik_pm.families.continuous import MU_SIGMA, NORMAL_NU, normal, student_t
-from locallik_pm.families.family import SHAPE, Family, Parameter
+from locallik_pm.families.family import SHAPE, Family, HeavyTail, Parameter
 from locallik_pm.families.links import LOG, PURE, Link
+from locallik_pm.families.power_moments import box_cox_moments, has_moment
 from locallik_pm.families.ratios import expm1_ratio, log1p_ratio
 from locallik_pm.families.support import POSITIVE, REALS
 from locallik_pm.graphs.ops import Tensor, log_ndtr
@@ -142,7 +143,9 @@ def _box_cox(name: str, base: Family, *shapes: Parameter) -> Family:
     # A greater power, on a y with a hard upper end, would make mu no median at all.
     power = Parameter("nu", PURE, SHAPE, floor=-10, limit=10)
     parameters = Parameter("mu", LOG), Parameter("sigma", LOG, SHAPE), power, *shapes
-    return Family(name, parameters, logp, POSITIVE, tails, ppf)
+    light = "nu * tau > {order}" if shapes else "nu >= 0"
+    heavy = HeavyTail(has_moment, "nu < -{order} or " + light)
+    return Family(name, parameters, logp, POSITIVE, tails, ppf, box_cox_moments, heavy=heavy)
 
 
 box_cox_normal = _box_cox("box_cox_normal", normal)

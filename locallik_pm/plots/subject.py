@@ -14,6 +14,7 @@ from locallik_pm.results.view import View
 OF_Y = {
     "mean": "mean of {y}",
     "var": "variance of {y}",
+    "sd": "standard deviation of {y}",
     "pdf": "{density} of {y}{at}",
     "logpdf": "log {density} of {y}{at}",
     "cdf": "P({y} ≤ {value})",
@@ -82,7 +83,8 @@ def _usual(view: View, request: Request) -> Subject:
         return Subject(own, name, "quantile", comparable)
     if (
         family.moments is None
-        or not np.isfinite(view.at_estimate(view.moment(0))[~view.failed]).all()
+        or family.heavy
+        or not np.isfinite(view.at_estimate(view.moment("mean"))[~view.failed]).all()
     ):
         median = replace(request, what="ppf", q=0.5)
         return Subject(

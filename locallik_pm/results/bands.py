@@ -57,6 +57,11 @@ def band(
     ends = bands.band(gaussian, curves, prob, simultaneous)
     if function is not own.function:  # A density is searched as its logarithm, nearly a quadratic.
         ends = np.exp(ends)
+    if quantity.moment and not np.isfinite(ends).all():
+        for each in filter(None, (view, minus)):
+            each.warn_if_divergent(quantity, each.at_estimate(ask(each)))
+        open_ended = np.isfinite(ends[1]) & np.isinf(ends).any(axis=0)
+        view.warn_if_divergent(quantity, np.where(open_ended, np.inf, 0.0), " at the band's end")
     if minus and quantity.period:  # The shorter way round.
         ends -= quantity.period * np.round(ends[1] / quantity.period)
     return view.labels.band(ends, prob, **quantity.axes), status

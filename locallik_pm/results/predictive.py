@@ -12,7 +12,7 @@ from locallik_pm.families.mixture import Mixture, normal_rule
 from locallik_pm.inference.gaussian import HALVINGS, Gaussian
 from locallik_pm.inference.noise_alone import on_average
 from locallik_pm.results.of_y import DistributionOfY
-from locallik_pm.results.view import View
+from locallik_pm.results.view import Quantity, View
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +36,12 @@ class _Averaged(View):
 
     def state(self, theta: Floats, chosen: Ints) -> list[Floats]:
         return [np.arange(len(theta), dtype=float)[:, None]]
+
+    def warn_if_divergent(self, quantity: Quantity, values: Floats, where: str = "") -> None:
+        is_unknown = np.isnan(self.gaussian.root).any(axis=(1, 2))[:, None]  # No fault of a tail.
+        self.plain.warn_if_divergent(
+            quantity, np.where(is_unknown, 0.0, values), " under some plausible parameters"
+        )
 
     def at_each(self, function: Any, *values: Any) -> Floats:
         return self.distribution.average(function, np.arange(len(self.estimate.points)), *values)

@@ -19,7 +19,7 @@ from locallik_pm.inference.covariance import METHODS
 from locallik_pm.problems.terms import Local
 from locallik_pm.results.formula import FormulaState
 from locallik_pm.results.labels import Labels
-from locallik_pm.results.view import OF_Y, View
+from locallik_pm.results.view import SUMMARIES, View
 
 STILL_MOVING = 0.3  # A further step on a log scale. Towards infinity, each is about 1.
 
@@ -208,7 +208,7 @@ def term_band(
     minus: View | None = None,
 ) -> tuple[xr.Dataset, Ints]:
     """Do the work of `Fit.band` for a term."""
-    names, others = terms.names(), [*view.distribution.family.by_name, "mean", "var", *OF_Y, "ppf"]
+    names, others = terms.names(), [*view.distribution.family.by_name, *SUMMARIES]
     if (name := names.get(choose(what, [*names, *others], "term or quantity"), "")) == "":
         raise ValueError(f"parameter= goes with a term, one of {list(names)}, not with {what}")
     curve, prob = terms.at(name, view.estimate.points), probability(prob, "prob")

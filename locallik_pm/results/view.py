@@ -32,6 +32,8 @@ OF_Y: dict[str, Callable[..., Floats]] = {
         d.logpdf(state, y) - d.tails(state, d.family.before(y[0]))[1]
     ),
 }
+MOMENTS = {"mean": "mean", "var": "variance", "sd": "standard deviation"}
+SUMMARIES = (*MOMENTS, *OF_Y, "ppf")
 
 
 class Quantity(NamedTuple):
@@ -47,6 +49,7 @@ class Quantity(NamedTuple):
     period: float | None = None  # Of an angle.
     tangent: Tangent | None = None  # Where the function is costly, or has no slopes.
     log_density: Callable[[Floats], Floats] | None = None  # If it is a density, or this itself.
+    moment: str | None = None  # Which of `MOMENTS` it is, since a heavy tail may have none.
 
     @property
     def width(self) -> int:
@@ -219,7 +222,24 @@ class View:
 
     def values(self, quantity: Quantity, name: str) -> Any:
         """Return them labelled."""
-        return self.labels.array(self.at_estimate(quantity), name, **quantity.axes)
+        values = self.at_estimate(quantity)
+        self.warn_if_divergent(quantity, values)
+        return self.labels.array(values, name, **quantity.axes)
+
+    def warn_if_divergent(self, quantity: Quantity, values: Floats, where: str = "") -> None:
+        """Say why a moment, shaped (target, value), is not finite at targets that were fitted."""
+        if not quantity.moment:
+            return
+        lost = ~np.isfinite(values).all(axis=1) & ~self.failed & ~np.isnan(self.centre()[0][:, 0])
+        if lost.any():
+            family, is_mean = self.distribution.family, quantity.moment == "mean"
+            needs = f" (it needs {family.heavy.in_words})" if family.heavy else ""
+            warn(
+                f"y has no finite {MOMENTS[quantity.moment]}{where} at {lost.sum()} of {lost.size} "
+                f"targets, as the {family.name} family's tail is too heavy there"
+                f"{needs.format(order=1 if is_mean else 2)}; use "
+                + ("the median, ppf(0.5)" if is_mean else "the quartiles, ppf([0.25, 0.75])")
+            )
 
     def _of_state(
         self, function: Callable[[list[Floats]], Floats], axes: dict[str, Any]
@@ -243,14 +263,19 @@ class View:
         )
         return quantity._replace(period=period)
 
-    def moment(self, which: int) -> Quantity:
-        """Return the mean (0) or the variance (1)."""
+    def moment(self, what: str) -> Quantity:
+        """Return one of `MOMENTS`."""
         self.require_conditions()
         axes, first = self.labels.response_axes(), self.distribution.family.parameters[0]
-        quantity = self._of_state(
-            lambda state: _by_entry(self.distribution.moments(state)[which]), axes
-        )
-        return quantity._replace(period=None if which else first.period)
+
+        def function(state: list[Floats]) -> Floats:
+            values = _by_entry(self.distribution.moments(state)[what != "mean"])
+            if what == "sd":  # Of angles it is Mardia's, that of a wrapped normal.
+                return np.sqrt(-2 * np.log1p(-values) if first.period else values)
+            return values
+
+        period = first.period if what == "mean" else None
+        return self._of_state(function, axes)._replace(period=period, moment=what)
 
     def of_y(self, what: str, y: Any) -> Quantity:
         """Return a function in `OF_Y` at some values of y."""
@@ -349,7 +374,7 @@ class View:
 
     def knows(self, what: str) -> bool:
         """Tell whether a name is that of a parameter, or of a summary of y."""
-        names = (*self.distribution.family.by_name, "mean", "var", *OF_Y, "ppf")
+        names = (*self.distribution.family.by_name, *SUMMARIES)
         return str(what).lower() in map(str.lower, names)
 
     def quantity(
@@ -357,7 +382,7 @@ class View:
     ) -> Quantity:
         """Return the quantity that `Fit.band` is asked for."""
         parameters, regressors = self.distribution.family.by_name, self.labels.axes["regressor"]
-        valid = [*parameters, "mean", "var", *OF_Y, "ppf", "effects"]
+        valid = [*parameters, *SUMMARIES, "effects"]
         what = choose(what, valid + [name for name in regressors if name not in valid], "quantity")
         for argument, value, needed in (("y", y, what in OF_Y), ("q", q, what == "ppf")):
             if needed != (value is not None):
@@ -376,8 +401,8 @@ class View:
             )
         if what in OF_Y:
             return self.of_y(what, y)
-        if what in ("mean", "var"):
-            return self.moment(int(what == "var"))
+        if what in MOMENTS:
+            return self.moment(what)
         return (
             self.quantiles(q)
             if what == "ppf"

@@ -1,3 +1,4 @@
+from contextlib import nullcontext
 from functools import cache
 
 import numpy as np
@@ -69,8 +70,9 @@ def test_density_and_tails_equal_scipy(name, link):
 )  # It may have none.
 def test_moments_equal_scipy(name):
     fit = model(name).fit(AT)
-    np.testing.assert_allclose(fit.mean(), in_scipy(name, fit).mean()[:, 0], rtol=1e-6)
-    np.testing.assert_allclose(fit.var(), in_scipy(name, fit).var()[:, 0], rtol=1e-6)
+    with pytest.warns(ll.FitWarning, match="no finite") if name == "cauchy" else nullcontext():
+        np.testing.assert_allclose(fit.mean(), in_scipy(name, fit).mean()[:, 0], rtol=1e-6)
+        np.testing.assert_allclose(fit.var(), in_scipy(name, fit).var()[:, 0], rtol=1e-6)
 
 
 @every_family

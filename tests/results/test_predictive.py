@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import xarray as xr
-from scipy import stats
+from scipy import special, stats
 
 import locallik_pm as ll
 
@@ -60,3 +60,37 @@ def test_it_takes_conditions_and_labels(counts, rng):
     np.testing.assert_allclose(mean, fit.mean() * np.exp(1 + error**2 / 2))
     labels = ll.LocalLikelihood(counts[0], rng.choice(list("abc"), 200), "categorical").fit(AT)
     np.testing.assert_allclose(labels.predictive().pdf(list("abc")).sum("y"), 1)
+
+
+def test_the_mean_and_variance_have_the_estimates_error_in_them(noisy):
+    x, y = noisy
+    fit = ll.LocalLikelihood(x, np.exp(y), "lognormal", span=0.3, known={"sigma": 0.3}).fit(AT)
+    spread = np.hypot(0.3, fit.standard_errors()["mu"].values)
+    expected, new = stats.lognorm(spread, scale=np.exp(fit.params["mu"].values)), fit.predictive()
+    np.testing.assert_allclose(new.mean(), expected.mean(), rtol=1e-8)
+    np.testing.assert_allclose(new.var(), expected.var(), rtol=1e-8)
+    np.testing.assert_allclose(new.mean(offset=1.0), np.e * expected.mean(), rtol=1e-8)
+    assert new.mean().dims == ("target",)
+
+
+def test_angles_have_circular_moments(rng):
+    y = rng.vonmises(3.1, 4, 40)
+    fit = ll.LocalLikelihood(rng.random(40), y, "von_mises", span=1, known={"kappa": 4}).fit(AT)
+    length = special.i1(4) / special.i0(4)
+    np.testing.assert_allclose(fit.band("sd").estimate, np.sqrt(-2 * np.log(length)))
+    length *= np.exp(-(fit.standard_errors()["mu"].values ** 2) / 2)
+    np.testing.assert_allclose(fit.predictive().var(), 1 - length, rtol=1e-6)
+    np.testing.assert_allclose(fit.predictive().mean(), fit.params["mu"], rtol=1e-6)
+
+
+def test_a_band_on_the_standard_deviation(counts):
+    fit = ll.LocalLikelihood(*counts, "poisson", span=0.5).fit(AT)
+    reach = stats.norm.ppf(0.975) * fit.standard_errors()["mu"].values * [[-1], [0], [1]]
+    expected = np.exp((fit.eta["mu"].values + reach) / 2)
+    np.testing.assert_allclose(fit.band("sd").to_dataarray(), expected, rtol=1e-6)
+    assert fit.plot("sd").get_ylabel() == "standard deviation of y"
+
+
+def test_an_undefined_mean_is_explained(noisy):
+    with pytest.warns(ll.FitWarning, match="no finite mean at 2 of 2 targets, as the cauchy"):
+        assert np.isnan(ll.LocalLikelihood(*noisy, "cauchy", span=0.5).fit(AT).mean()).all()
