@@ -775,7 +775,7 @@ class Fit[Model](DistributionOfY):
         parameter: str | None = None,
         *,
         prob: float = 0.95,
-        residuals: bool = True,
+        residuals: bool | None = None,
         ax: Any = None,
     ) -> Any:
         """Plot each local term of a formula over the range of its columns, on the link scale.

@@ -68,7 +68,9 @@ def plot_diagnostics(state: State, ax: Any) -> Any:
         against_normal.hist(ranked, bins=30, color=BLUE)
         finish(against_normal, None, "leave-one-out log density", "rows")
     _plot_leverage(x, checks.leverage.values[rows], leverage)
-    finish(leverage, column, name, f"leverage (sum {float(checks.df):.1f})")
+    shared = len(state.problem.shared_terms)  # In the degrees of freedom, but in no leverage.
+    total = f"sum {float(checks.df) - shared:.1f}" + f", + {shared} shared" * bool(shared)
+    finish(leverage, column, name, f"leverage ({total})")
     return axes
 
 

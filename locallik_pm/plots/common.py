@@ -7,6 +7,7 @@ import pandas as pd
 
 from locallik_pm.base.messages import require
 from locallik_pm.inputs.columns import Column
+from locallik_pm.plots.titles import lift_title
 from locallik_pm.results.request import Request
 from locallik_pm.results.view import View
 
@@ -80,6 +81,7 @@ def finish(ax: Any, x: Column | None, xlabel: str, ylabel: str) -> Any:
         ax.xaxis.set_major_formatter(ConciseDateFormatter(locator, zone))
     if names := ax.get_legend_handles_labels()[1]:
         _legend(ax, names, inches)
+        lift_title(ax)
     return ax
 
 

@@ -11,6 +11,7 @@ from locallik_pm.base.arrays import Floats
 
 # In units of the font's size: a line's height, a character's width, and the gap after a curve.
 HEIGHT, WIDTH, GAP = 1.25, 0.65, 0.4
+CLEAR = 0.8  # From the axis to the middle of a label: half its height, and a gap.
 PLACES = 60  # Along the curves, at which a column of labels is tried.
 
 
@@ -49,14 +50,15 @@ class _Column:
         return Affine2D().translate(x, heights[position])
 
     def _place(self, size: float) -> tuple[float, Floats]:
-        box, room = self.ax.bbox, HEIGHT * size
+        room = HEIGHT * size
+        box = self.ax.bbox.padded(0, -CLEAR * size)
         pixels = np.array([self.ax.transData.transform(line.get_xydata()) for line in self.lines])
         x = np.fmax.reduce(pixels[..., 0])
         seen = np.isfinite(pixels[..., 1]).any(axis=0) & (box.x0 <= x) & (x <= box.x1)
         if not seen.any():
             return box.x1, _spread(np.full(len(pixels), box.y1), room, box)
         order = np.flatnonzero(seen)[x[seen].argsort()]
-        x, heights = x[order], np.nan_to_num(pixels[:, order, 1], nan=box.y1 + room)
+        x, heights = x[order], np.nan_to_num(pixels[:, order, 1], nan=box.y1 + 2 * room)
         width = WIDTH * size * max(len(text.get_text()) for text in self.texts)
         if _clearance(heights[:, -1:], box)[0] < room and np.ptp(x) > 2 * width:
             tried = np.linspace(x[0] + width, x[-1] - width, PLACES)

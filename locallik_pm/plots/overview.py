@@ -23,9 +23,9 @@ def plot(view: View, request: Request, quantiles: Any, ax: Any) -> Any:
     if isinstance(state, FormulaState) and not state.specification.is_one_picture:
         is_plain = not (request.minus or request.is_derivative)
         if is_plain and request.what in (None, *view.distribution.family.by_name):
-            return plot_terms(state, request.what or request.parameter, request, True, ax)
+            return plot_terms(state, request.what or request.parameter, request, None, ax)
         if is_plain and request.is_term(view):
-            return plot_terms(state, request.parameter, request, True, ax, request.what)[0]
+            return plot_terms(state, request.parameter, request, None, ax, request.what)[0]
     if len(covariates.continuous) == 2 and not covariates.categorical:
         return plot_surface(view, subject_of(view, request), axes_for(ax))
     raise ValueError(

@@ -17,13 +17,15 @@ from locallik_pm.results.terms import Curve, TermsOf, ends_of, predictor_names
 ALONG, ACROSS = 200, 60  # Targets on a curve, and on each side of a surface.
 MOST_IN_A_ROW = 3
 SHOWN = 0.98  # The share of the partial residuals in view. The rest could flatten a curve.
+# By default they are drawn if the bands span this share of them: about a third of the axis.
+LEGIBLE = 0.5
 
 
 def plot_terms(
     state: FormulaState,
     parameter: Any,
     request: Request,
-    residuals: bool,
+    residuals: bool | None,
     ax: Any,
     only: Any = None,
 ) -> Any:
@@ -48,7 +50,9 @@ def plot_terms(
         name = names[terms.predictor]
         title = f"{label} in {name if block.link == 'identity' else f'{block.link}({name})'}"
         if len(columns) == 1:
-            _curves(terms, label, columns[0], request, residuals and not terms.predictor, axis)
+            _curves(
+                terms, label, columns[0], request, False if terms.predictor else residuals, axis
+            )
             finish(axis, columns[0], str(columns[0].name), title)
         else:
             axis.figure.colorbar(_surface(terms, label, columns, axis), ax=axis, label=plain(title))
@@ -70,11 +74,12 @@ def _like(column: Column, values: Any) -> Any:
 
 
 def _curves(
-    terms: TermsOf, label: str, column: Column, request: Request, residuals: bool, ax: Any
+    terms: TermsOf, label: str, column: Column, request: Request, residuals: bool | None, ax: Any
 ) -> None:
     own, positions = terms.state.specification, terms.smooths[label]
     prob, limits = probability(request.prob, "prob"), Limits(ax)
     ax.axhline(0, color=GREY, linewidth=0.6)
+    clouds = []
     for k, colour in zip(positions, colours(len(positions)), strict=True):
         place, level = own.smooths[k].place, own.local[k].level
         x = np.linspace(place.points.min(), place.points.max(), ALONG)
@@ -85,18 +90,17 @@ def _curves(
         name = None if level is None else plain(level)
         ax.fill_between(_like(column, x), lower, upper, color=colour, alpha=0.25, linewidth=0)
         ax.plot(_like(column, x), centre, color=colour, label=name)
-        if residuals and place.by is None and not curve.status.all():
+        if (residuals or residuals is None) and place.by is None and not curve.status.all():
             some = sample_of(len(place.points))
             partial = (
                 np.interp(place.points[some, 0], x, centre) + _working(terms)[place.which][some]
             )
-            scatter(
-                ax,
-                _like(column, place.points[some, 0]),
-                partial,
-                color=GREY if level is None else colour,
-            )
-            limits.need(np.nanquantile(partial, [0.5 - SHOWN / 2, 0.5 + SHOWN / 2]))
+            clouds.append((place.points[some, 0], partial, GREY if level is None else colour))
+    bulk = [np.nanquantile(cloud[1], [0.5 - SHOWN / 2, 0.5 + SHOWN / 2]) for cloud in clouds]
+    if clouds and (residuals or np.diff(limits.needed).sum() >= LEGIBLE * np.ptp(bulk)):
+        limits.need(bulk)
+        for x, partial, colour in clouds:
+            scatter(ax, _like(column, x), partial, color=colour)
             limits.want(partial)
     limits.apply()
 

@@ -206,3 +206,43 @@ def test_a_single_target_shows_its_interval(line):
     ax = fit.model.fit([50]).plot(covariance="model")
     [(lower, upper)] = [segment[:, 1] for segment in ax.collections[1].get_segments()]
     np.testing.assert_allclose([lower, upper], truth(50) + np.array([-1.96, 1.96]) / 20, atol=0.002)
+
+
+@pytest.mark.parametrize("loc", ["left", "center"])
+@pytest.mark.parametrize("layout", [None, "constrained"])
+def test_a_title_stands_just_above_the_legend(line, loc, layout):
+    ax = line[0].plot(ax=plt.subplots(figsize=(4, 4), layout=layout)[1])
+    title = ax.set_title("A title", loc=loc)
+    ax.figure.canvas.draw()
+    box = title.get_window_extent()
+    assert 0 <= box.y0 - ax.get_legend().get_window_extent().y1 < box.height
+    assert ax.figure.axes == [ax]
+
+
+def test_the_lowest_label_clears_the_axis(rng):
+    x = rng.random(300)
+    fit = ll.LocalLikelihood(x, rng.gamma(8, np.exp(-5 * x)), "gamma", span=1).fit()
+    ax = fit.plot_centiles()
+    assert boxes(ax)["3%"].y0 >= ax.bbox.y0
+
+
+def test_residuals_are_left_out_where_they_would_flatten_a_term(rng):
+    data = pd.DataFrame(rng.random((2000, 2)), columns=["a", "b"])
+    data["y"] = 10 * data["a"] + 0.3 * data["b"] + rng.normal(size=2000)
+    fit = ll.LocalLikelihood.from_formula("y ~ lp(a, span=1) + lp(b, span=1)", data).fit()
+
+    def has_dots(**options):
+        return [len(ax.collections[-1].get_offsets()) == 2000 for ax in fit.plot_terms(**options)]
+
+    assert has_dots() == [True, False]
+    assert has_dots(residuals=True) == [True, True]
+    assert has_dots(residuals=False) == [False, False]
+
+
+def test_the_leverage_label_counts_shared_values_apart(noisy, rng):
+    z = pd.DataFrame(rng.normal(size=(200, 3)), columns=list("abc"))
+    shared = [*z, "sigma"]
+    model = ll.LocalLikelihood(*noisy, regressors=z, shared=shared, degree=1, span=np.inf)
+    ax = model.fit([0.5]).plot_diagnostics()[2]
+    assert ax.collections[0].get_offsets()[:, 1].sum() == pytest.approx(2)  # Those of a line.
+    assert ax.get_ylabel() == "leverage (sum 2.0, + 4 shared)"
