@@ -35,11 +35,20 @@ def quadratics(problem: LocalProblem, eta: Floats) -> Quadratics:
     if is_rough:
         curvature = uniform_filter1d(curvature, NEIGHBOURS)
     local = [eta[j] - problem.rows.offsets.get(j, 0.0) - problem.fixed.get(j, 0.0) for j in own]
+    if (period := _wrapped_by(problem)) and 0 in own:
+        # One polynomial must pass through a window's values, so an angle may not jump a turn.
+        local[0][fitted] = np.unwrap(local[0][fitted], period=period)
     slope = score + np.einsum("abr,br->ar", curvature, local)
     slope, curvature = (
         np.ascontiguousarray(np.moveaxis(each, -1, 0)) for each in (slope, curvature)
     )
     return with_ridge(Quadratics(slope, curvature, np.empty(0), np.empty(0)), problem)
+
+
+def _wrapped_by(problem: LocalProblem) -> float | None:
+    """Return the period of a location that the engine brings into one turn."""
+    is_plain = not (len(problem.observations.regressors) or problem.prior)
+    return problem.likelihood.blocks[0].period if is_plain else None
 
 
 def with_ridge(rows: Quadratics, problem: LocalProblem) -> Quadratics:

@@ -158,3 +158,15 @@ def test_the_global_test_holds_its_level_and_finds_a_bump(rng):
 def test_bad_groups_are_named(rng, groups, message):
     with pytest.raises(ValueError, match=message):
         ll.LocalLikelihood(*clustered(rng)[:2], groups=groups)
+
+
+@pytest.mark.parametrize("columns", [1, 2])
+def test_turning_every_angle_leaves_a_band_and_a_score_as_they_are(rng, columns):
+    x, groups = rng.random((600, columns)), np.arange(600) % 25
+    y = rng.vonmises(np.sin(6 * x[:, 0]), 20)
+    found = []
+    for turn in (0, np.pi):
+        model = ll.LocalLikelihood(x, y + turn, "von_mises", span=0.4, groups=groups)
+        band = model.fit(x[:20]).band("mu")
+        found.append([*(band.upper - band.lower).values, model.loo().elpd])
+    np.testing.assert_allclose(*found, rtol=1e-3)
