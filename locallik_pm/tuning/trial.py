@@ -52,7 +52,8 @@ def tried(problem: LocalProblem, best: Score = NO_SCORE) -> tuple[Trial, Floats]
     else:
         fits = fit_rows(replace(problem, correlations={}), leave_out=True)
     df = max(float(np.nan_to_num(fits.leverage) @ weights.copies), 1.0)
-    constants = _constants(problem, fits) if problem.fixed else None
+    has_constants = problem.fixed and not _points_away(problem, fits)
+    constants = _constants(problem, fits) if has_constants else None
     if constants and constants.status != OK:
         exact = constants.status == UNBOUNDED and not fits.status.any()
         score = Score(weights.count, np.inf, df) if exact else Score(0, -np.inf, df)
@@ -67,6 +68,17 @@ def tried(problem: LocalProblem, best: Score = NO_SCORE) -> tuple[Trial, Floats]
         rows = rows[:: rows.size // DEAR_ROWS + 1] if runs_of(problem) else rows
         dispersion = problem.observations.dispersion(fits.eta, problem.term.predictors, rows)
     return Trial(score, dispersion, constants), scores
+
+
+def _points_away(problem: LocalProblem, fits: RowFits) -> bool:
+    """Tell whether fitted angles are no nearer to the rows than chance would put them.
+
+    A concentration then falls to 0, which would pass for the collapse of a scale without noise.
+    """
+    if not (period := problem.likelihood.blocks[0].period):
+        return False
+    nearness = np.cos(2 * np.pi / period * (problem.observations.data[0] - fits.eta[0]))
+    return bool(np.nansum(nearness * problem.geometry.weights.each) < 0)
 
 
 def _constants(problem: LocalProblem, fits: RowFits) -> Shared:

@@ -240,3 +240,13 @@ def test_a_trend_too_weak_to_choose_is_still_in_the_band(what, rng):
         band = model.fit([0.9]).band(what, minus=model.fit([0.1]))
         covered.append((band.lower < (0.2 if what == "mu" else 0.32) < band.upper).item())
     assert np.mean(covered) > (0.85 if what == "mu" else 0.7)
+
+
+@pytest.mark.parametrize(("turns", "seed"), [(1, 1), (1, 2), (2, 0)])
+def test_angles_that_wind_round_are_not_taken_to_lack_noise(turns, seed):
+    rng = np.random.default_rng(seed)
+    x = rng.random(1000)
+    y = 2 * np.pi * turns * x + rng.vonmises(0, 20, x.size)
+    fit = ll.LocalLikelihood(x, y, "von_mises").fit(at := np.array([0.2, 0.7]))
+    assert (np.cos(fit.params["mu"] - 2 * np.pi * turns * at) > 0.99).all()
+    np.testing.assert_allclose(fit.params["kappa"], 20, rtol=0.15)
