@@ -22,7 +22,7 @@ from locallik_pm.problems.terms import Local
 from locallik_pm.tuning.completion import completed
 from locallik_pm.tuning.plan import Plan
 from locallik_pm.tuning.search import LARGE, with_span
-from locallik_pm.tuning.windows import PILOT_SPAN, choose_smoothing, settled
+from locallik_pm.tuning.windows import choose_smoothing, pilot_of, settled
 
 ROUNDS = 8  # Of the search. Two or three are usual.
 SAME_SPAN = 1.25  # A round that changes no span by more is the last.
@@ -58,7 +58,8 @@ def solve(model: Additive) -> Fitted:
 def piloted(model: Additive) -> Fitted:
     """Return a rough fit, in a moderate window for each term that is open."""
     terms = tuple(
-        _pilot(each.plan.first_candidate(), each.plan.automatic) for each in model.smooths
+        pilot_of(each.plan.first_candidate(), each.plan.automatic, bool(each.predictor))
+        for each in model.smooths
     )
     meshes = [Mesh.first(each).fine_for(t) for each, t in zip(model.smooths, terms, strict=True)]
     here, status = first_guess(Design(model, meshes))
@@ -66,12 +67,6 @@ def piloted(model: Additive) -> Fitted:
         return Fitted(here, terms, {}, status or NOT_CONVERGED)
     here = converged(here, terms, ROUGHLY * model.weight.sum())[0]
     return Fitted(with_constants(here), terms, {})
-
-
-def _pilot(term: Local, is_open: bool) -> Local:
-    if not is_open:
-        return term
-    return with_span(term, np.inf, 0) if term.predictors[0] else with_span(term, PILOT_SPAN)
 
 
 def chosen(fitted: Fitted) -> Fitted:

@@ -24,9 +24,8 @@ MARGIN = 1e-3  # In standard errors: how far inside a prior's bound the sampler 
 # In standard errors: where the edge of the valid set is looked for. No draw goes beyond the first.
 PROBES = 16.0 * 0.25 ** np.arange(10)
 
-OWN_IN_SLOPES = (
-    0.08  # As `OWN_NOISE` is of a level. With less, the user's slopes are hard to sample.
-)
+# As `OWN_NOISE` is of a level. With less, the user's slopes are hard to sample.
+OWN_IN_SLOPES = 0.08
 
 
 class Part(NamedTuple):

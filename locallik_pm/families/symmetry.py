@@ -8,10 +8,8 @@ import numpy as np
 
 from locallik_pm.base.arrays import Floats
 
-MOST_PREDICTORS, TRIES = (
-    7,
-    12,
-)  # With more, there are too many pairings; and points to test each at.
+# With more, there are too many pairings; and points to test each at.
+MOST_PREDICTORS, TRIES = 7, 12
 
 type Swap = tuple[tuple[int, float], ...]
 

@@ -286,9 +286,8 @@ def read_like(value: Any, like: Sequence[Column], argument: str) -> tuple[list[C
     """Return new values of known columns, matched by name where both sides have names."""
     raw, index = split_columns(value, argument)
     wanted = [column.name for column in like]
-    if (
-        isinstance(value, pd.Series) and len(like) > 1 and set(wanted) <= set(index)
-    ):  # A frame's row.
+    is_frames_row = isinstance(value, pd.Series) and len(like) > 1 and set(wanted) <= set(index)
+    if is_frames_row:
         return read_like(value.to_frame().T.infer_objects(), like, argument)[0], None
     if None not in wanted and raw and raw[0][0] is not None and (len(like) > 1 or len(raw) > 1):
         exact, folded = dict(raw), {str(name).casefold(): values for name, values in raw}

@@ -58,7 +58,7 @@ def _slices(view: View, y: Any, prob: float, ax: Any) -> Any:
     y = _grid(view, LEAST_VALUES) if y is None else np.atleast_1d(y)
     ends, ax = Request("pdf", prob, y=y).band(view)[0].to_dataarray().values, axes_for(ax)
     whole, count = view.distribution.family.support.discrete, view.failed.size
-    is_named, top = y.dtype.kind not in "iuf", _top(view, ends)
+    is_named, top = y.dtype.kind not in "iuf", _top(ends)
     x = np.arange(y.size) if is_named else y
     for t, colour in enumerate(colours(count)):
         (lower, centre, upper), name = ends[:, t], plain(_place(view, t))
@@ -81,7 +81,7 @@ def _slices(view: View, y: Any, prob: float, ax: Any) -> Any:
     return finish(ax, None, y_name(view), height)
 
 
-def _top(view: View, ends: Floats) -> float:
+def _top(ends: Floats) -> float:
     """Return a height for the axis, at which neither a band nor one spike flattens the rest."""
     peaks = ends[1].max(axis=1)
     if not (peaks := peaks[peaks > 0]).size:

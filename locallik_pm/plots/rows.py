@@ -60,7 +60,7 @@ def draw_rows(
 
 
 def _follow(y: Floats, limits: Limits) -> int:
-    """Have the axis show the rows, and return how many lie too off the axis for that."""
+    """Have the axis show the rows, and return how many lie too far out for that."""
     if not (y := y[np.isfinite(y)]).size:
         return 0
     tails = (

@@ -180,13 +180,17 @@ def _guarded(problem: Problem, k: int, plan: Plan, copies: float = 1.0) -> Probl
     return problem.with_term(k, guard=guard, shrinkage=SLIGHT_SHRINKAGE * sparse)
 
 
-def _with_pilots(problem: Problem, plan: Plan) -> Problem:
-    def pilot(k: int, term: Local) -> Local:
-        if term.predictors[0] in plan.spans:
-            return term
-        return with_span(term, np.inf, 0) if k else with_span(term, PILOT_SPAN)
+def pilot_of(term: Local, is_open: bool, is_later: bool) -> Local:
+    """Return what stands in for a term until it is chosen. A later parameter is a constant."""
+    if not is_open:
+        return term
+    return with_span(term, np.inf, 0) if is_later else with_span(term, PILOT_SPAN)
 
-    return replace(problem, local=tuple(pilot(k, term) for k, term in enumerate(problem.local)))
+
+def _with_pilots(problem: Problem, plan: Plan) -> Problem:
+    terms = enumerate(problem.local)
+    pilots = (pilot_of(term, term.predictors[0] not in plan.spans, k > 0) for k, term in terms)
+    return replace(problem, local=tuple(pilots))
 
 
 def _with_constants(problem: Problem) -> Problem:
