@@ -7,7 +7,8 @@ import numpy as np
 from locallik_pm.base.arrays import Floats, Ints
 from locallik_pm.base.matrices import outer
 from locallik_pm.engine.driver import Solution
-from locallik_pm.fitting.fallback import STRICT, has_fallen_back
+from locallik_pm.engine.run import Job, solve
+from locallik_pm.fitting.fallback import FIRST_SHRINKAGE, FULL_SHRINKAGE, STRICT, has_fallen_back
 from locallik_pm.fitting.robust import student_factor
 from locallik_pm.inference.bias import dependent_ratio, richer_fit
 from locallik_pm.problems.local import LocalProblem
@@ -26,6 +27,7 @@ TELLING_SHARE, TRUSTED_ROWS, GREATEST_EXCESS = 0.25, 30.0, 3.0
 # One row can inflate a sandwich without end. The standard error of a log location, or of a log
 # scale, is held to this, or to so many times the family's own if that is more.
 WIDEST_LOCATION, WIDEST_SCALE, BEYOND_FAMILY = 1.25, 0.5, 1.25
+TIED = 2  # Rows for each distinct x, from which a window may lack distinct values but not rows.
 BEYOND_OWN_SCALE = 6.0  # A location fitted with its scale is held to so many times the family's.
 
 
@@ -71,12 +73,12 @@ def with_allowance(
         if is_dependent
         else fit
     )
-    covariance *= outer(_limiting_factors(problem, own, covariance, chosen))
+    covariance *= outer(_limiting_factors(problem, points, own, covariance, chosen))
     return fit._replace(covariance=covariance, projections=np.dstack([projections, bias]))
 
 
 def _limiting_factors(
-    problem: LocalProblem, fit: Solution, covariance: Floats, chosen: Ints
+    problem: LocalProblem, points: Floats, fit: Solution, covariance: Floats, chosen: Ints
 ) -> Floats:
     """Return the factor on each coefficient that keeps its predictor's error within limits."""
     likelihood, term, owners = problem.likelihood, problem.term, problem.basis.owner[chosen]
@@ -85,20 +87,40 @@ def _limiting_factors(
         return factors
     for k in np.flatnonzero(np.isin(chosen, problem.levels) & np.isinf(likelihood.limits[owners])):
         j, error = owners[k], np.sqrt(covariance[:, k, k])
-        is_location, least = j in likelihood.blocks[0].predictors, 0.0
+        is_location, least = j in likelihood.blocks[0].predictors, np.zeros(1)
         most, own = np.full(error.shape, np.inf), np.sqrt(fit.inverse[:, k, k])
         if likelihood.unit_free[j]:
             most = np.maximum(WIDEST_LOCATION if is_location else WIDEST_SCALE, BEYOND_FAMILY * own)
         elif is_location and likelihood.unit_free[list(term.predictors)].any():
             most = BEYOND_OWN_SCALE * own
         if term.guard and has_fallen_back(term) and is_location:
-            # Falling back hides an error that was at least about the guard's limit.
-            least = np.nan_to_num(
-                STRICT * term.guard.noisiest[term.predictors.index(j)], posinf=0.0
-            )
-            least = min(least, STRICT * term.guard.spread[term.predictors.index(j)])
+            least = _hidden_error(problem, points, chosen[k])
         with np.errstate(invalid="ignore", divide="ignore"):
             factors[:, owners == j] = np.nan_to_num(
                 error.clip(least, most) / error, nan=1.0, posinf=1.0
             )[:, None]
     return factors
+
+
+def _hidden_error(problem: LocalProblem, points: Floats, level: int) -> Floats:
+    """Return the error that falling back hid at each point: about the guard's limit, as a rule.
+
+    Among ties, a window also falls back for want of distinct x, however sure its level is. The
+    fit with the slightest ridge then shows that error, except in a gap.
+    """
+    term, geometry = problem.term, problem.geometry
+    assert term.guard is not None
+    k = term.predictors.index(problem.basis.owner[level])
+    noisiest = np.nan_to_num(term.guard.noisiest[k], posinf=0.0)
+    hidden = np.full(len(points), STRICT * min(noisiest, term.guard.spread[k]))
+    if (
+        TIED * len(geometry.distinct[0]) > geometry.weights.count
+        or term.shrinkage == FULL_SHRINKAGE
+    ):
+        return hidden
+    slight = problem.with_term(shrinkage=FIRST_SHRINKAGE)
+    variance = solve(slight, points, Job(chosen=np.array([level]))).inverse[:, 0, 0]
+    shown = np.sqrt(variance * (term.dispersion or 1.0))
+    if (is_sure := shown < hidden).any():
+        is_sure &= ~geometry.extrapolated(points)
+    return np.where(is_sure, shown, hidden)
