@@ -7,16 +7,18 @@ the curve leaves the plain estimate gradually, and no target depends on another.
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from locallik_pm.base.arrays import Floats, Ints, Mask
-from locallik_pm.base.status import OK
+from locallik_pm.base.status import EMPTY, OK, RANK_DEFICIENT
 from locallik_pm.engine.driver import Solution
 from locallik_pm.engine.run import Job, fill
 from locallik_pm.fitting.streaming.windows import solve_on_all_rows
 from locallik_pm.problems.local import LocalProblem
 from locallik_pm.problems.terms import Local
+from locallik_pm.smoothing.geometry import Smoothing
 
 FALLBACKS = 42
 WIDENING, QUICKENING = 0.04, 0.003  # The k-th multiplies the span by exp(a k + b k²), up to 1,000.
@@ -27,6 +29,9 @@ TAIL_SHARE = 1 / 3
 # Leave-one-out never tests the curve between rows, so this far from one, in radii, a location may
 # have only this share of the usual error.
 FAR_FROM_ROWS, STRICT = 0.2, 0.5
+BEYOND_TIES = (
+    1.5  # Times the distance to the furthest x that a polynomial needs, so that it counts.
+)
 
 type Groups = list[tuple[LocalProblem, Ints]]
 
@@ -37,7 +42,10 @@ def solve_soundly(problem: LocalProblem, points: Floats, job: Job) -> tuple[Solu
     With a guard, the job's chosen coefficients must be the levels.
     """
     out, pending = solve_on_all_rows(problem, points, job), np.arange(len(points))
-    groups, solved = [], out
+    groups, solved = _across_ties(problem, points, job, out), out
+    if groups:
+        pending = np.delete(pending, groups[0][1])
+        solved = Solution._make(array[pending] for array in out)
     for fallback in _fallbacks(problem):
         sound = _is_sound(problem, points[pending], solved)
         if sound.all():
@@ -47,6 +55,33 @@ def solve_soundly(problem: LocalProblem, points: Floats, job: Job) -> tuple[Solu
         solved = solve_on_all_rows(problem, points[pending], job.part(pending))
         fill(out, pending, solved)
     return out, [group for group in (*groups, (problem, pending)) if group[1].size]
+
+
+def _across_ties(problem: LocalProblem, points: Floats, job: Job, out: Solution) -> Groups:
+    """Fit again where a window lacked distinct x, not rows, in one that reaches enough of them."""
+    geometry, term = problem.geometry, problem.term
+    lacking = np.flatnonzero((out.status == EMPTY) | (out.status == RANK_DEFICIENT))
+    is_ours = term.guard and term.smoothing.span and not (term.smoothing.forest or problem.stream)
+    if not (lacking.size and is_ours and geometry.on_a_line) or geometry.period[0]:
+        return []
+    values, needed = geometry.distinct[0][:, 0], min((max(term.degrees), *term.powers)) + 1
+    if not max(needed, 2) <= values.size < geometry.weights.count:
+        return []
+    reach = partial(_reach, values, max(needed, 2))
+    wider = problem.with_term(
+        smoothing=Smoothing(term.smoothing.kernel, bandwidth=(1.0,), stretch=reach)
+    )
+    solved = solve_on_all_rows(wider, points[lacking], job.part(lacking))
+    sound = _is_sound(wider, points[lacking], solved)
+    fill(out, lacking[sound], Solution._make(array[sound] for array in solved))
+    return [(wider, lacking[sound])]
+
+
+def _reach(values: Floats, count: int, points: Floats) -> Floats:
+    """Return a radius at each point, that gives weight to so many of the sorted values."""
+    around = np.searchsorted(values, points[:, :1]) + np.arange(2 * count)
+    distances = abs(np.pad(values, count, constant_values=np.inf)[around] - points[:, :1])
+    return BEYOND_TIES * np.sort(distances, axis=1)[:, count - 1]
 
 
 def sound_fit(problem: LocalProblem, points: Floats) -> tuple[Solution, Groups]:

@@ -258,3 +258,13 @@ def test_a_band_on_heavily_tied_x_is_as_narrow_as_the_ties_make_it():
     band = ll.LocalLikelihood(data["carat"], data["price"], "gamma").fit(at).band("mean")
     np.testing.assert_allclose(band.estimate, prices.mean()[at], rtol=0.02)
     np.testing.assert_allclose(band.upper - band.lower, 3.92 * prices.sem()[at], rtol=0.5)
+
+
+def test_the_curve_between_whole_numbers_joins_their_means(rng):
+    x, means = np.arange(8).repeat(2000), np.array([0, 1, 3, 2, 2.5, 5, 4, 6])
+    at = np.linspace(0, 7, 141)
+    band = ll.LocalLikelihood(x, rng.normal(means[x])).fit(at).band("mean")
+    assert abs(band.estimate - np.interp(at, np.arange(8), means)).max() < 0.45
+    assert abs(np.diff(band.estimate)).max() < 0.3
+    np.testing.assert_allclose((band.upper - band.lower)[::20], 3.92 / 2000**0.5, rtol=0.35)
+    assert (band.upper - band.lower).max() < 1
