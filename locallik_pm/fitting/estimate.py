@@ -61,6 +61,11 @@ class Estimate:
         """Return the estimate at some of the targets."""
         return replace(self, **{name: array[targets] for name, array in self.arrays.items()})
 
+    def joined(self, other: "Estimate") -> "Estimate":
+        """Return the estimate at these targets, and then at another's of the same problem."""
+        pairs = zip(self.arrays.values(), other.arrays.values(), strict=True)
+        return Estimate(self.problem, *map(np.concatenate, pairs))
+
     def theta(self, chosen: Ints) -> Floats:
         """Return the chosen coefficients, then the shared values. NaN at a failed target."""
         if not self.problem.shared:

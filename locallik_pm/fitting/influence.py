@@ -114,6 +114,8 @@ class Influences:
 
         def project(points: Floats, coef: Floats) -> Floats:
             found = solve(small, points - origin, replace(job, given=coef)).projections
+            # Other terms and fallbacks, taken row by row, fill every bucket.
+            found = np.pad(found, [(0, 0), (0, 0), (0, BUCKETS - found.shape[2])])
             # A target that the pooled rows cannot serve moves on its own: that errs wide.
             noise = np.random.default_rng(0).standard_normal(found.shape)
             return np.where(np.isnan(found), noise, found)

@@ -34,13 +34,16 @@ def band(
     """Return the band on the quantity that is asked of any part of the view, and the statuses."""
     quantity, prob, count = ask(view), probability(prob, "prob"), len(view.estimate.points)
     check_size("The band", targets=count, values=quantity.width, ends=3)
-    gaussian: Any = gaussian_of(view, quantity.chosen, covariance, simultaneous or bool(minus))
-    status = gaussian.uncertainty.status
+    gaussian: Any
     if minus:
         paired = np.arange(count) % len(minus.estimate.points)
-        other = gaussian_of(minus, quantity.chosen, covariance, joint=True).take(paired)
-        status = np.where(status == OK, other.uncertainty.status, status)
-        gaussian, minus = Pair(gaussian, other), minus.take(paired)
+        first, second = _together(view, minus, quantity.chosen, covariance)
+        status, gaussian = first.uncertainty.status, Pair(first, second.take(paired))
+        status = np.where(status == OK, second.uncertainty.status[paired], status)
+        minus = minus.take(paired)
+    else:
+        gaussian = gaussian_of(view, quantity.chosen, covariance, simultaneous)
+        status = gaussian.uncertainty.status
     curves = []
     for targets, part in view.pieces(quantity.width * gaussian.centre.shape[1] ** 2):
         own, valid = ask(part), part.validity(quantity.chosen)
@@ -65,6 +68,16 @@ def band(
     if minus and quantity.period:  # The shorter way round.
         ends -= quantity.period * np.round(ends[1] / quantity.period)
     return view.labels.band(ends, prob, **quantity.axes), status
+
+
+def _together(view: View, other: View, chosen: Any, covariance: str) -> list[Gaussian]:
+    """Return the normal approximations of two fits, on the same sources of noise."""
+    if view.specification.options.formula:  # Its sources are its nodes, whatever the targets.
+        return [gaussian_of(each, chosen, covariance, joint=True) for each in (view, other)]
+    # Many rows are pooled in a way that depends on the targets, so these must go in as one.
+    both, method = view.estimate.joined(other.estimate), choose(covariance, METHODS, "covariance")
+    whole, count = view.model.gaussian(both, chosen, method, True), len(view.estimate.points)
+    return [whole.take(slice(count)), whole.take(slice(count, None))]
 
 
 def _difference(first: Quantity, second: Quantity) -> Quantity:

@@ -30,16 +30,19 @@ def may_vary(problem: LocalProblem, values: dict[int, float]) -> bool:
     if not np.isfinite(scores).all():
         return True
     for own, curvature in zip(scores, np.diagonal(information).T, strict=True):
-        centred = own - np.average(own, weights=weights.each)
-        variance = _nearby_mean(centred**2, weights.squares)
+        variance = _nearby_mean(own**2, weights.squares)
         # Heavy tails in some rows would hide a scale that collapses in others.
         expected = np.average(curvature, weights=weights.each)
         if problem.likelihood.limits[problem.term.predictors[0]] == np.inf and expected > 0:
             variance = np.full(
                 own.size, min(np.average(variance, weights=weights.squares), expected)
             )
+        if not variance.min() > 0:
+            return True
+        # The constant came from a sample. Its error moves each score by that row's information.
+        centred = own - variance * (weights.each @ own) / (weights.each @ variance)
         sums = centred * weights.each, variance * weights.squares
-        if not variance.min() > 0 or _in_bins(*sums) or _along_columns(geometry.columns, *sums):
+        if _in_bins(*sums) or _along_columns(geometry.columns, *sums):
             return True
     return False
 
@@ -50,8 +53,8 @@ def _nearby_mean(values: Floats, weight: Floats) -> Floats:
     return (np.bincount(run, values * weight) / np.bincount(run, weight))[run]
 
 
-def _is_hint(statistic: float, freedom: int) -> bool:
-    return statistic > freedom + DEVIATIONS * np.sqrt(2 * freedom)
+def _is_hint(statistic: float, freedom: int, kurtosis: float = 0.0) -> bool:
+    return statistic > freedom + DEVIATIONS * np.sqrt((2 + kurtosis) * freedom)
 
 
 def binned(scores: Floats, variances: Floats, rows: int) -> Iterator[tuple[int, Floats]]:
@@ -68,11 +71,15 @@ def binned(scores: Floats, variances: Floats, rows: int) -> Iterator[tuple[int, 
 
 def _in_bins(scores: Floats, variances: Floats) -> bool:
     """Test ever larger bins of neighbouring rows."""
+    squared = scores**2 / variances
+    kurtosis = max(np.mean(squared**2) / (np.mean(squared) ** 2 or 1.0) - 3, 0.0) / scores.size
+    skew = np.sum(squared * scores / np.sqrt(variances))
     for bins, sums in binned(scores, variances, ROWS_IN_BIN):
         squares = sums[0] ** 2 / sums[1]
-        # A small bin's sum is too skewed for its greatest to say much on the upper side.
-        lowest = squares[sums[0] < 0].max(initial=0.0)
-        if _is_hint(squares.sum(), bins - 1) or lowest > 2 * np.log(bins) + ONE_BIN:
+        # A small bin's sum is too skewed for its greatest to say much on the side of its long tail.
+        furthest = squares[sums[0] * skew <= 0].max(initial=0.0)
+        is_far = furthest > 2 * np.log(bins) + ONE_BIN
+        if is_far or _is_hint(squares.sum(), bins - 1, kurtosis * bins):
             return True
     return False
 

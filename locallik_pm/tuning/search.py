@@ -186,14 +186,21 @@ class Search:
             yield
         yield from self._scan(scan, scores)
         self.ceiling = self._ceiling(scores, scan)
+        while final and (middles := self._beside_best(term, scores)):
+            self.judge.expect(middles)
+            for middle in middles:
+                scores[middle] = self.judge(middle)
+                yield
+        self.best = self._averaged(term, scores)
+
+    def _beside_best(self, term: Local, scores: dict[Local, Score]) -> list[Local]:
+        """Return the middles of the gaps beside the best span, that are over half a step wide."""
         tried = sorted(t.smoothing.span or 0.0 for t in scores if t.degrees == term.degrees)
         best = max(scores, key=partial(self._merit, scores)).smoothing.span
-        gaps = [gap for gap in pairwise(tried) if final and best in gap and gap[1] < np.inf]
-        self.judge.expect(middles := [with_span(term, _rounded(np.sqrt(a * b))) for a, b in gaps])
-        for middle in middles:
-            scores[middle] = self.judge(middle)
-            yield
-        self.best = self._averaged(term, scores)
+        gaps = (
+            (a, b) for a, b in pairwise(tried) if best in (a, b) and a / RATIO**0.75 < b < np.inf
+        )
+        return [with_span(term, _rounded(np.sqrt(a * b))) for a, b in gaps]
 
     def _scan(self, scan: list[Local], scores: dict[Local, Score]) -> Iterator[None]:
         """Score ever narrower candidates, until they are hopeless."""

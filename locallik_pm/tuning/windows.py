@@ -222,6 +222,9 @@ def _searched(
     judge = Judge(problem.part(k), follow)
     if given and judge.confirms(given[0], given[1][:, problem.geometry.order]):
         term = replace(given[0], dispersion=judge.dispersion if given[0].guard else None)
+    elif given:  # Its columns' scales are kept, as they are the dearest to choose at the rows.
+        first = replace(given[0], degrees=problem.local[k].degrees)
+        term = search(judge, plan, first, ladders=False)
     else:
         term = search(judge, plan, problem.local[k])
     problem = replace(problem, correlations=judge.problem.correlations)

@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 import locallik_pm as ll
+from tests.oracles import tricube
 
 
 def half_width(band):
@@ -68,3 +69,15 @@ def test_directions_differ_by_the_shorter_way_round(rng):
     model = ll.LocalLikelihood(x, rng.vonmises(2.7 + x, 20), "von_mises", span=0.8)
     band = model.fit([0.9]).band("mu", minus=model.fit([0.1]))
     assert 0.6 < band.lower < 0.8 < band.upper < 1
+
+
+@pytest.mark.parametrize("span", [0.5, {"mu": 0.3, "sigma": 0.9}])
+def test_near_targets_move_together_where_rows_are_pooled(rng, span):
+    x = rng.random(50_000)
+    model = ll.LocalLikelihood(x, rng.normal(x), degree={"mu": 1}, span=span)
+    at, own = np.array([0.3, 0.47, 0.7]), span["mu"] if isinstance(span, dict) else span
+    band = model.fit(at).band("mu", minus=model.fit([0.5]), covariance="hc3")
+    kernels = tricube((x - np.r_[at, 0.5][:, None]) / (own / 2))
+    kernels /= kernels.sum(axis=1, keepdims=True)
+    expected = np.linalg.norm(kernels[:-1] - kernels[-1], axis=1)
+    np.testing.assert_allclose(half_width(band), expected, rtol=0.15)
