@@ -5,8 +5,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 from scipy.special import ndtri
-from scipy.stats import rankdata
 
 from locallik_pm.base.arrays import LARGE_PIECE, Floats, check_size, in_pieces
 from locallik_pm.base.status import OK, describe_failures
@@ -130,7 +130,7 @@ def _by_scores(
     scores = part.observations.evaluate(null.eta[:, order])[1 + np.array(predictors)]
     # A scale's scores are too skewed for signs or for normal noise to imitate; their ranks are not.
     later = ~np.isin(predictors, part.likelihood.blocks[0].predictors)
-    scores[later] = ndtri((rankdata(scores[later], axis=1) - 0.5) / part.size)
+    scores[later] = ndtri((scipy.stats.rankdata(scores[later], axis=1) - 0.5) / part.size)
     scores = standardised(scores, part.geometry.weights.copies, TO_MEASURE)
     ranked = replace(part.rows, dependence=dependence)
     effects = design_effects(replace(part, rows=ranked, correlations=dependent[1]))[1]

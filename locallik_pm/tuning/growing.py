@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.stats import skew
+import scipy
 
 from locallik_pm.base.arrays import Floats, Ints, check_size
 from locallik_pm.base.tasks import side_by_side
@@ -30,7 +30,7 @@ class Grower:
         check_size("The forests", remedy, rows=geometry.size, trees=trees, numbers=NUMBERS_HELD)
         # Nor on that of the columns, or on their units.
         signatures = [
-            (np.unique(c).size, np.round(np.nan_to_num(skew(c)) if np.ptp(c) else 0, 9))
+            (np.unique(c).size, np.round(np.nan_to_num(scipy.stats.skew(c)) if np.ptp(c) else 0, 9))
             for c in points.T
         ]
         self.columns = np.array(sorted(range(points.shape[1]), key=signatures.__getitem__))

@@ -20,7 +20,7 @@ from locallik_pm.tuning.trial import NO_SCORE, Score, Trial, tried
 STRIDE = 7  # Fallbacks taken at a time: a score needs no smooth curve.
 STALE = 0.15  # Constants are renewed once they are so many of one row's deviations out of date.
 STALE_DISPERSION = 1.05  # And the dispersion that a guard sees, once it is out by this factor.
-WORTH_SHARING = 0.01  # Seconds. A quicker candidate mostly holds Python's lock.
+WORTH_SHARING = 0.05  # Seconds. A quicker candidate mostly holds Python's lock.
 
 
 class Judge:

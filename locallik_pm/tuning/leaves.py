@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
-from scipy.stats import rankdata
+import scipy
 
 from locallik_pm.base.arrays import Floats
 from locallik_pm.base.status import OK
@@ -53,7 +53,7 @@ class Choice:
         outputs = np.nan_to_num(problem.observations.evaluate(eta), posinf=0.0, neginf=0.0)
         self.constant, scores = outputs[0, self.rows], outputs[1:][own]
         if self.is_later:  # A scale's scores have too long a tail to split on.
-            scores = rankdata(scores, axis=1)
+            scores = scipy.stats.rankdata(scores, axis=1)
         direction = np.zeros(len(problem.geometry.columns))
         if location is not None:
             direction = (
