@@ -87,7 +87,8 @@ def test_a_fit_imports_neither_pymc_nor_arviz():
 import sys, locallik_pm as ll
 assert "numba" not in sys.modules
 ll.LocalLikelihood([1, 2, 3], [1, 2, 4], "poisson", degree=1, bandwidth=5).fit([2]).params
-assert not {"pymc", "arviz", "matplotlib", "sklearn", "scipy.stats"} & set(sys.modules)
+slow = {"pymc", "arviz", "matplotlib", "sklearn", "formulaic", "scipy.stats", "scipy.ndimage"}
+assert not slow & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True)
 

@@ -3,9 +3,9 @@
 from typing import Any
 
 import numpy as np
+import scipy
 from scipy import sparse
 from scipy.linalg import solve_banded
-from scipy.ndimage import uniform_filter1d
 
 from locallik_pm.additive.design import Design
 from locallik_pm.additive.expansion import TINY, Expansion
@@ -32,7 +32,9 @@ def along_time(here: Expansion, variances: Floats) -> Floats:
     assert model.statement.dependence is not None
     order = model.statement.dependence.cells().of_row.argsort(stable=True)
     sizes = here.scores**2 / model.observations.weights.copies, np.diagonal(variances).T
-    seen, usual = (abs(uniform_filter1d(each[:, order], NEIGHBOURS)) for each in sizes)
+    seen, usual = (
+        abs(scipy.ndimage.uniform_filter1d(each[:, order], NEIGHBOURS)) for each in sizes
+    )
     # Half stays as it is, lest a stretch without events look certain.
     root = np.sqrt((1 + seen / usual.clip(TINY)) / 2)[:, order.argsort()]
     return variances * root * root[:, None]

@@ -1,7 +1,7 @@
 """Each row's fit without its group, by one Newton step."""
 
 import numpy as np
-from scipy.ndimage import uniform_filter1d
+import scipy
 
 from locallik_pm.base.arrays import Floats, thinned
 from locallik_pm.engine.dependent.clusters import Quadratics, fill_steps
@@ -33,7 +33,7 @@ def quadratics(problem: LocalProblem, eta: Floats) -> Quadratics:
         else:
             curvature *= np.eye(count)[..., None]
     if is_rough:
-        curvature = uniform_filter1d(curvature, NEIGHBOURS)
+        curvature = scipy.ndimage.uniform_filter1d(curvature, NEIGHBOURS)
     local = [eta[j] - problem.rows.offsets.get(j, 0.0) - problem.fixed.get(j, 0.0) for j in own]
     if (period := _wrapped_by(problem)) and 0 in own:
         # One polynomial must pass through a window's values, so an angle may not jump a turn.

@@ -7,8 +7,8 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import fft
-from scipy.ndimage import median_filter, uniform_filter1d
+import scipy
+from numpy import fft
 
 from locallik_pm.base.arrays import Floats, Ints, thinned
 from locallik_pm.base.pickling import FromFields
@@ -195,8 +195,10 @@ def _evened(intervals: Floats) -> Floats:
 
     Noise may go by the clock or by the order of the rows, and these steps suit both.
     """
-    usual = np.minimum(intervals, HOLE * median_filter(intervals, EVENED, mode="mirror"))
-    means = uniform_filter1d(usual, EVENED, mode="mirror")
+    usual = np.minimum(
+        intervals, HOLE * scipy.ndimage.median_filter(intervals, EVENED, mode="mirror")
+    )
+    means = scipy.ndimage.uniform_filter1d(usual, EVENED, mode="mirror")
     return (means + intervals - usual) / np.quantile(means, BUSY)
 
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.ndimage import maximum_filter1d, uniform_filter1d
+import scipy
 
 from locallik_pm.base.arrays import Floats, Mask
 from locallik_pm.engine.dependent import series
@@ -68,14 +68,14 @@ def _calm(problem: LocalProblem, fitted: Floats, scores: Floats) -> Mask:
     span = problem.smoothing.span or 1.0
     if span > NARROW or not problem.geometry.on_a_line or problem.is_grouped:
         return np.ones(problem.size, bool)
-    bend = uniform_filter1d(
+    bend = scipy.ndimage.uniform_filter1d(
         np.pad(np.diff(fitted, 2), 1) ** 2, max(int(span * problem.size / 2), 3)
     )
     usual = np.median(bend)
     missed = abs(scores) > MISSED * np.quantile(abs(scores), UPPER_DECILE)
     if bend.max() <= SHARPEST * usual and not missed.any():
         return np.ones(problem.size, bool)
-    return (bend <= SHARP * usual) & ~maximum_filter1d(missed, AROUND)
+    return (bend <= SHARP * usual) & ~scipy.ndimage.maximum_filter1d(missed, AROUND)
 
 
 def correlations_in(residuals: Residuals, blocks: list[Block], sure: bool = False) -> Correlations:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import fft
+from numpy import fft
 
 from locallik_pm.base.arrays import Floats, Ints
 from locallik_pm.problems.dependence import Cells

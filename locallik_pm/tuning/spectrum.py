@@ -8,8 +8,8 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import fft
-from scipy.ndimage import median_filter, uniform_filter1d
+import scipy
+from numpy import fft
 from scipy.special import logsumexp, softmax
 
 from locallik_pm.base.arrays import Floats
@@ -111,7 +111,9 @@ def _table() -> _Table:
 def standardised(scores: Floats, copies: Floats, caution: Caution) -> Floats:
     """Return scores, in the geometry's order, in units of those nearby, and none very large."""
     rows = min(int(caution.rows), copies.size // 2 + 1)
-    squares, counted = (abs(uniform_filter1d(each, rows)) for each in (copies * scores**2, copies))
+    squares, counted = (
+        abs(scipy.ndimage.uniform_filter1d(each, rows)) for each in (copies * scores**2, copies)
+    )
     least = caution.least * scores.std(axis=1)[:, None] + TINY
     unit = np.sqrt(squares / counted.clip(1 / rows)).clip(least)
     limited = (scores / unit).clip(-caution.furthest, caution.furthest)
@@ -135,7 +137,7 @@ def read(grid: Grid, scores: Floats, gain: Floats, caution: Caution) -> Reading:
     power = np.where(kept, sum(map(grid.periodogram, residuals)) / gain.clip(LEAST_GAIN), 0.0)
     whole = power.sum()
     if kept.sum() > NEAR:
-        level = median_filter(power[kept], NEAR, mode="mirror")
+        level = scipy.ndimage.median_filter(power[kept], NEAR, mode="mirror")
         order = np.flatnonzero(kept).clip(1)
         level *= (order[NEAR // 4] / order).clip(1) ** caution.steepest
         power[kept] = np.minimum(power[kept], caution.highest * level)

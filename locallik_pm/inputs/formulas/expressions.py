@@ -8,29 +8,19 @@ import ast
 import operator
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from formulaic.transforms import TRANSFORMS
-from formulaic.utils.code import sanitize_variable_names
 
 from locallik_pm.base.messages import choose
 from locallik_pm.inputs.columns import Column
 
 STATEFUL = ("bs", "cc", "cr", "cs", "center", "poly", "scale", "standardize")
-CONTRASTS = {name: TRANSFORMS[name] for name in ("Treatment", "Poly", "Sum", "Helmert", "Diff")}
-CONTRASTS |= {f"contr.{k}": v for k, v in vars(TRANSFORMS["contr"]).items() if isinstance(v, type)}
+CONTRASTS = ("Treatment", "Poly", "Sum", "Helmert", "Diff")
 UFUNCS = {name: value for name, value in vars(np).items() if isinstance(value, np.ufunc)}
-FUNCTIONS = {
-    **{name: TRANSFORMS[name] for name in (*STATEFUL, "C", "I")},
-    **CONTRASTS,
-    **UFUNCS,
-    **{
-        f"np.{name}": each for name, each in (UFUNCS | {"where": np.where, "clip": np.clip}).items()
-    },
-}
-CONSTANTS = CONTRASTS | {"np.pi": np.pi, "np.e": np.e, "np.inf": np.inf, "inf": np.inf}
+NUMBERS = {"np.pi": np.pi, "np.e": np.e, "np.inf": np.inf, "inf": np.inf}
 OPERATORS: dict[type, Any] = {
     ast.Add: np.add, ast.Sub: np.subtract, ast.Mult: np.multiply, ast.Div: np.divide,
     ast.FloorDiv: np.floor_divide, ast.Mod: np.mod, ast.Pow: np.float_power,
@@ -38,6 +28,28 @@ OPERATORS: dict[type, Any] = {
     ast.USub: np.negative, ast.UAdd: np.positive, ast.Eq: operator.eq, ast.NotEq: operator.ne,
     ast.Lt: operator.lt, ast.LtE: operator.le, ast.Gt: operator.gt, ast.GtE: operator.ge,
 }  # fmt: skip
+
+
+@cache
+def _constants() -> dict[str, Any]:
+    """Return the names that are no columns. formulaic is slow to import, so this waits."""
+    from formulaic.transforms import TRANSFORMS
+
+    kinds = {f"contr.{k}": v for k, v in vars(TRANSFORMS["contr"]).items() if isinstance(v, type)}
+    return {name: TRANSFORMS[name] for name in CONTRASTS} | kinds | NUMBERS
+
+
+@cache
+def _functions() -> dict[str, Any]:
+    from formulaic.transforms import TRANSFORMS
+
+    in_numpy = UFUNCS | {"where": np.where, "clip": np.clip}
+    return {
+        **{name: TRANSFORMS[name] for name in (*STATEFUL, "C", "I")},
+        **{name: value for name, value in _constants().items() if name not in NUMBERS},
+        **UFUNCS,
+        **{f"np.{name}": each for name, each in in_numpy.items()},
+    }
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +61,8 @@ class Expression:
     @staticmethod
     def parse(text: str) -> "Expression":
         """Read some text that formulaic would run."""
+        from formulaic.utils.code import sanitize_variable_names
+
         aliases: dict[str, str] = {}
         try:
             tree = ast.parse(sanitize_variable_names(text, {}, aliases), mode="eval")
@@ -101,7 +115,7 @@ class _Unquoted(ast.NodeTransformer):
 
 
 def _names(node: ast.AST) -> Iterator[str]:
-    if isinstance(node, ast.Name) and node.id not in CONSTANTS:
+    if isinstance(node, ast.Name) and node.id not in _constants():
         yield node.id
     elif not isinstance(node, ast.Attribute):
         for child in ast.iter_child_nodes(node):
@@ -137,8 +151,8 @@ class Frame:
 
     def _of(self, node: ast.expr) -> Any:
         match node:
-            case ast.Name() | ast.Attribute() if ast.unparse(node) in CONSTANTS:
-                return CONSTANTS[ast.unparse(node)]
+            case ast.Name() | ast.Attribute() if ast.unparse(node) in _constants():
+                return _constants()[ast.unparse(node)]
             case ast.Name(name):
                 column = self.columns[name]
                 if column.coding.kind != "label":
@@ -159,7 +173,7 @@ class Frame:
                 type(op) in OPERATORS
             ):
                 return OPERATORS[type(op)](self._of(left), self._of(right))
-            case ast.Call(function) if ast.unparse(function) in FUNCTIONS:
+            case ast.Call(function) if ast.unparse(function) in _functions():
                 return self._called(node)
         if isinstance(node, ast.Call) and isinstance(node.func, ast.Name):
             if node.func.id in ("lp", "offset"):
@@ -187,11 +201,11 @@ class Frame:
             arguments[0] = self.levels(ast.unparse(node.args[0]), arguments[0])
         elif name in STATEFUL:
             keywords["_state"] = self.learned.setdefault(ast.unparse(node), {})
-        elif isinstance(FUNCTIONS[name], np.ufunc) and (
-            keywords or len(arguments) != FUNCTIONS[name].nin
+        elif isinstance(_functions()[name], np.ufunc) and (
+            keywords or len(arguments) != _functions()[name].nin
         ):
-            raise TypeError(f"{name} takes just {FUNCTIONS[name].nin} values")
-        return FUNCTIONS[name](*arguments, **keywords)
+            raise TypeError(f"{name} takes just {_functions()[name].nin} values")
+        return _functions()[name](*arguments, **keywords)
 
     def levels(self, name: str, values: Any) -> pd.Series:
         """Return values as categories, of which new rows may have only those that the first had."""

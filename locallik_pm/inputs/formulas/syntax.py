@@ -7,11 +7,6 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
-from formulaic import Formula
-from formulaic.errors import FormulaicError
-from formulaic.formula import SimpleFormula
-from formulaic.parser.types import Factor, Term
-
 from locallik_pm.base.messages import choose
 from locallik_pm.inputs.formulas.expressions import Expression, Frame
 
@@ -41,7 +36,7 @@ class Line:
     Attributes
     ----------
     left : sequence of Expression
-    linear : SimpleFormula
+    linear : formulaic.formula.SimpleFormula
         Its factors are names to look up, so formulaic has nothing to run.
     factors : dict
         The expression behind each of those names.
@@ -49,7 +44,7 @@ class Line:
     """
 
     left: Sequence[Expression]
-    linear: SimpleFormula
+    linear: Any
     factors: dict[str, Expression]
     local: Sequence[LocalSyntax]
     offsets: Sequence[Expression]
@@ -85,7 +80,12 @@ def read_lines(formula: Any) -> tuple[str, ...]:
 
 @lru_cache(maxsize=256)
 def parse(text: str) -> Line:
-    """Read one line."""
+    """Read one line. formulaic is slow to import, so that waits until now."""
+    from formulaic import Formula
+    from formulaic.errors import FormulaicError
+    from formulaic.formula import SimpleFormula
+    from formulaic.parser.types import Term
+
     try:
         whole: Any = Formula(text)
     except (FormulaicError, SyntaxError) as error:
@@ -113,12 +113,14 @@ def parse(text: str) -> Line:
     return Line(left, SimpleFormula(linear), factors, local, offsets)
 
 
-def _expression(factor: Factor) -> Expression:
+def _expression(factor: Any) -> Expression:
     is_name = factor.eval_method.value == "lookup"
     return Expression(ast.Name(factor.expr)) if is_name else Expression.parse(factor.expr)
 
 
-def _looked_up(factor: Factor) -> Factor:
+def _looked_up(factor: Any) -> Any:
+    from formulaic.parser.types import Factor
+
     is_number = factor.eval_method.value == "literal"
     return factor if is_number else Factor(factor.expr, eval_method="lookup")
 
