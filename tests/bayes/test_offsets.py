@@ -138,7 +138,9 @@ def test_subjects_effects_match_the_mixed_model(way):
     # lme4's REML fit has a residual 30.99, subjects 37.12, and an error of 9.05 at the mean day.
     assert drawn["f_sigma"].mean() == pytest.approx(31, rel=0.03)
     assert drawn["tau"].median() == pytest.approx(37.1, rel=0.1)
-    assert drawn["f_mu"].std() == pytest.approx(9.05, rel=0.15)
+    # Under a flat prior on tau, the subjects' mean square has an inverse gamma posterior, whose
+    # mean is 17 / 14 of the REML estimate.
+    assert drawn["f_mu"].std() == pytest.approx(9.05 * (17 / 14) ** 0.5, rel=0.15)
 
 
 def test_an_effect_for_every_row_leaves_the_rate_unbiased(rng):

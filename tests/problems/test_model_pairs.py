@@ -39,8 +39,8 @@ FEATURES = {
 }
 CONFLICTS = {
     ("formula", "forest"): (ValueError, "takes all the columns together"),
-    ("formula", "prior"): (TypeError, "unexpected keyword argument 'prior'"),
-    ("formula", "shared"): (TypeError, "unexpected keyword argument 'shared'"),
+    ("formula", "prior"): (ValueError, "prior cannot be combined with a formula"),
+    ("formula", "shared"): (ValueError, "shared cannot be combined with a formula"),
 }
 PAIRS = [pair for pair in combinations(FEATURES, 2) if pair not in CONFLICTS]
 IN_ESTIMATOR = {"forest", "hurdle", "serial", "groups", "weights", "prior", "shared"}
