@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 R_SCRIPT = """
-suppressMessages({{library(locfit); library(mgcv)}})
+suppressMessages({{library(mgcv); library(locfit)}})  # Both have an lp, and the later one counts.
 {read}
 job <- function() {{ {job} }}
 times <- c()

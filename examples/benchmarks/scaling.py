@@ -143,7 +143,11 @@ def show(title, sizes, jobs_for):
 
 def families():
     own = ll.ExponentialFamily(
-        "own poisson", lambda y: [y], None, lambda eta: pt.exp(eta[0]), support=ll.Integers()
+        "own poisson",
+        lambda y: [y],
+        lambda y: -pt.gammaln(y + 1),
+        lambda eta: pt.exp(eta[0]),
+        support=ll.Integers(),
     )
 
     def jobs(rows):
