@@ -29,9 +29,7 @@ TAIL_SHARE = 1 / 3
 # Leave-one-out never tests the curve between rows, so this far from one, in radii, a location may
 # have only this share of the usual error.
 FAR_FROM_ROWS, STRICT = 0.2, 0.5
-BEYOND_TIES = (
-    1.5  # Times the distance to the furthest x that a polynomial needs, so that it counts.
-)
+BEYOND_TIES = 1.5  # Times the distance to the furthest x that a polynomial needs, so it counts.
 
 type Groups = list[tuple[LocalProblem, Ints]]
 

@@ -113,10 +113,8 @@ def _hidden_error(problem: LocalProblem, points: Floats, level: int) -> Floats:
     k = term.predictors.index(problem.basis.owner[level])
     noisiest = np.nan_to_num(term.guard.noisiest[k], posinf=0.0)
     hidden = np.full(len(points), STRICT * min(noisiest, term.guard.spread[k]))
-    if (
-        TIED * len(geometry.distinct[0]) > geometry.weights.count
-        or term.shrinkage == FULL_SHRINKAGE
-    ):
+    is_tied = TIED * len(geometry.distinct[0]) <= geometry.weights.count
+    if not is_tied or term.shrinkage == FULL_SHRINKAGE:
         return hidden
     slight = problem.with_term(shrinkage=FIRST_SHRINKAGE)
     variance = solve(slight, points, Job(chosen=np.array([level]))).inverse[:, 0, 0]
