@@ -105,7 +105,8 @@ class LocalLikelihood:
     serial : bool or array-like, optional
         Where to look for serial correlation, which the smoothing and bands then allow for: True
         for along x, False for nowhere, or each row's time. By default along x, if that is one
-        column of dates or of evenly spaced values. With `groups`, it is within each group.
+        column of dates, or of values that are evenly spaced or come in order. With `groups`, it is
+        within each group.
 
     Examples
     --------
@@ -187,7 +188,8 @@ class LocalLikelihood:
             As for `LocalLikelihood`.
         weights, counts, offset, known, censored, truncated, groups, serial : optional
             The same, and any that has rows may name a column of `data`. `serial` looks by default
-            along a column of the formula that holds dates, or else evenly spaced values.
+            along a column of the formula that holds dates, or else values that are evenly spaced
+            or come in order.
         **others
             The other arguments of `LocalLikelihood` do not combine with a formula. Each raises an
             error that says what to write instead.

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from locallik_pm.base.arrays import Floats, Ints, check_size, in_pieces
+from locallik_pm.base.arrays import Floats, Ints, Mask, check_size, in_pieces
 from locallik_pm.base.settings import settings
 from locallik_pm.base.status import INVALID, OK
 from locallik_pm.base.tasks import on_threads, on_workers, workers
@@ -93,6 +93,11 @@ def fill(out: Solution, which: Ints, solved: Solution) -> None:
     """Put the results at some targets among those at all."""
     for whole, piece in zip(out, solved, strict=True):
         whole[which] = piece
+
+
+def taken(solved: Solution, which: Ints | Mask) -> Solution:
+    """Return the results at some of the targets."""
+    return Solution._make(array[which] for array in solved)
 
 
 def _solve_part(problem: LocalProblem, item: tuple[Floats, Job]) -> Solution:

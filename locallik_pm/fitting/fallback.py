@@ -14,7 +14,7 @@ import numpy as np
 from locallik_pm.base.arrays import Floats, Ints, Mask
 from locallik_pm.base.status import EMPTY, OK, RANK_DEFICIENT
 from locallik_pm.engine.driver import Solution
-from locallik_pm.engine.run import Job, fill
+from locallik_pm.engine.run import Job, fill, taken
 from locallik_pm.fitting.streaming.windows import solve_on_all_rows
 from locallik_pm.problems.local import LocalProblem
 from locallik_pm.problems.terms import Local
@@ -43,7 +43,7 @@ def solve_soundly(problem: LocalProblem, points: Floats, job: Job) -> tuple[Solu
     groups, solved = _across_ties(problem, points, job, out), out
     if groups:
         pending = np.delete(pending, groups[0][1])
-        solved = Solution._make(array[pending] for array in out)
+        solved = taken(out, pending)
     for fallback in _fallbacks(problem):
         sound = _is_sound(problem, points[pending], solved)
         if sound.all():
@@ -62,16 +62,16 @@ def _across_ties(problem: LocalProblem, points: Floats, job: Job, out: Solution)
     is_ours = term.guard and term.smoothing.span and not (term.smoothing.forest or problem.stream)
     if not (lacking.size and is_ours and geometry.on_a_line) or geometry.period[0]:
         return []
-    values, needed = geometry.distinct[0][:, 0], min((max(term.degrees), *term.powers)) + 1
-    if not max(needed, 2) <= values.size < geometry.weights.count:
+    values, degree = geometry.distinct[0][:, 0], min((max(term.degrees), *term.powers))
+    if not (needed := max(degree + 1, 2)) <= values.size < geometry.weights.count:
         return []
-    reach = partial(_reach, values, max(needed, 2))
+    reach = partial(_reach, values, needed)
     wider = problem.with_term(
         smoothing=Smoothing(term.smoothing.kernel, bandwidth=(1.0,), stretch=reach)
     )
     solved = solve_on_all_rows(wider, points[lacking], job.part(lacking))
     sound = _is_sound(wider, points[lacking], solved)
-    fill(out, lacking[sound], Solution._make(array[sound] for array in solved))
+    fill(out, lacking[sound], taken(solved, sound))
     return [(wider, lacking[sound])]
 
 

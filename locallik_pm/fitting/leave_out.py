@@ -65,8 +65,7 @@ def fit_rows(problem: LocalProblem, leave_out: bool) -> RowFits:
     eta = fitted.copy() if is_dependent else fitted
     eta[local] -= step
     slight = abs(leverage) < GREATEST_LEVERAGE * np.sqrt(len(step))
-    greatest = CHANGE_IF_ROUGH if problem.rough else GREATEST_CHANGE
-    greatest *= np.sqrt(len(step)) if problem.rough else 1.0
+    greatest = CHANGE_IF_ROUGH * np.sqrt(len(step)) if problem.rough else GREATEST_CHANGE
     again = np.flatnonzero(~(slight & (abs(change) < greatest)) & (status == OK))
     if again.size:
         status[again], eta[:, again], _ = out_of_bag(problem, again)

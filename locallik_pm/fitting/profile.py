@@ -127,20 +127,23 @@ def whole_slopes(problem: Problem) -> Slopes:
         part = problem.part(k).roughly() if problem.local[k].guard else problem.part(k)
         return fit_rows(part.with_term(guard=None), leave_out=False).eta
 
-    direct, changes = direct_slopes(problem), nudges(problem)
-    none = np.zeros((changes.size, problem.observations.size))
+    direct = direct_slopes(problem)
+    none = np.zeros((len(problem.shared_terms), problem.observations.size))
     slopes = direct | {j: direct.get(j, none).copy() for j in problem.degrees}
     for k, term in enumerate(problem.local):
-        moving = [
-            p for p, change in enumerate(changes) if change and not is_blind_to(problem, k, p)
-        ]
-        here = at_rows(problem, k) if moving else none
-        for position in moving:
-            change = changes[position]
+        changes = felt_nudges(problem, k)
+        here = at_rows(problem, k) if changes else none
+        for position, change in changes.items():
             moves = np.nan_to_num(at_rows(nudged(problem, position, change), k) - here)
             for j in term.predictors:
                 slopes[j][position] = problem.geometry.restore(moves[j]) / change
     return slopes
+
+
+def felt_nudges(problem: Problem, k: int) -> dict[int, float]:
+    """Return the `nudges` that would move the k-th term, by position."""
+    each = enumerate(nudges(problem))
+    return {p: change for p, change in each if change and not is_blind_to(problem, k, p)}
 
 
 def is_blind_to(problem: Problem, k: int, position: int) -> bool:

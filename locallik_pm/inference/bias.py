@@ -8,7 +8,7 @@ import numpy as np
 from locallik_pm.base.arrays import MAX_COEFFICIENTS, Floats, Ints
 from locallik_pm.base.status import OK
 from locallik_pm.engine.driver import STEP, Solution
-from locallik_pm.engine.run import Job
+from locallik_pm.engine.run import Job, taken
 from locallik_pm.fitting.influence import Influences
 from locallik_pm.fitting.streaming.windows import solve_on_all_rows
 from locallik_pm.inference.dependent import working_variances
@@ -130,7 +130,7 @@ def less_borrowing(
             fit.inverse[:, 0, 0] <= NOISIEST_APART * whole.inverse[pending, 0, 0]
         )
         if usable.any():
-            found.append((apart, pending[usable], Solution._make(array[usable] for array in fit)))
+            found.append((apart, pending[usable], taken(fit, usable)))
         if not (pending := pending[~usable]).size:
             break
     return found

@@ -12,7 +12,7 @@ from locallik_pm.engine.run import Job, allocate, solve
 from locallik_pm.fitting.estimate import Estimate
 from locallik_pm.fitting.fallback import sound_fit
 from locallik_pm.fitting.interpolate import at_many
-from locallik_pm.fitting.profile import is_blind_to, is_logarithm, nudged, nudges
+from locallik_pm.fitting.profile import felt_nudges, is_logarithm, nudged
 from locallik_pm.inference.covariance import term_uncertainty
 from locallik_pm.problems.local import LocalProblem
 from locallik_pm.problems.problem import Problem
@@ -91,13 +91,9 @@ def _response(problem: Problem, k: int, points: Floats) -> Floats:
     """Return how a term's coefficients move with each shared value, by finite differences."""
     part, shared = problem.parts[k], problem.shared
     shape = part.basis.owner.size, len(problem.shared_terms)
-    if not (shared and shared.status == OK and shared.coupled):
+    is_coupled = shared and shared.status == OK and shared.coupled
+    if not (changes := felt_nudges(problem, k) if is_coupled else {}):
         return np.zeros((len(points), *shape))
-    changes = {
-        position: change
-        for position, change in enumerate(nudges(problem))
-        if change and not is_blind_to(problem, k, position)
-    }
     moved = {position: nudged(problem, position, c).part(k) for position, c in changes.items()}
 
     def compute(at: Floats) -> _Moves:
@@ -112,8 +108,6 @@ def _response(problem: Problem, k: int, points: Floats) -> Floats:
                 moves[targets, :, position] = np.nan_to_num(coef - here) / change
         return _Moves(*fit[:4], fit.inverse, moves)
 
-    if not changes:
-        return np.zeros((len(points), *shape))
     return at_many(part, points, compute, part.levels)[0].moves
 
 

@@ -14,6 +14,7 @@ from locallik_pm.inference import bands
 from locallik_pm.inference.covariance import METHODS
 from locallik_pm.inference.difference import Pair
 from locallik_pm.inference.gaussian import Gaussian
+from locallik_pm.results.formula import is_formula
 from locallik_pm.results.view import Quantity, View
 
 
@@ -72,7 +73,7 @@ def band(
 
 def _together(view: View, other: View, chosen: Any, covariance: str) -> list[Gaussian]:
     """Return the normal approximations of two fits, on the same sources of noise."""
-    if view.specification.options.formula:  # Its sources are its nodes, whatever the targets.
+    if is_formula(view.model):  # Its sources are its nodes, whatever the targets.
         return [gaussian_of(each, chosen, covariance, joint=True) for each in (view, other)]
     # Many rows are pooled in a way that depends on the targets, so these must go in as one.
     both, method = view.estimate.joined(other.estimate), choose(covariance, METHODS, "covariance")
